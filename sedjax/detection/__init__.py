@@ -1,0 +1,1 @@
+"""From energy to seeds, events and counts."""

@@ -1,0 +1,41 @@
+"""Events, and the conversions between seconds, samples and frames.
+
+Times are seconds and intervals are half-open. Frame `i` is centred on sample `i * hop`.
+"""
+
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+Position = TypeVar("Position", bound=Any)  # a number, or a NumPy or JAX array of them
+
+
+class Event(NamedTuple):
+    """One sound, from `onset` up to `offset` seconds."""
+
+    onset: float
+    offset: float
+    label: str
+    confidence: float = 1.0
+
+
+Annotations: TypeAlias = dict[str, list[Event]]
+"""Events by file name. An empty list means that the file is known to hold none."""
+
+
+def seconds_to_samples(seconds: float, sample_rate: int) -> int:
+    """The nearest sample."""
+    return round(seconds * sample_rate)
+
+
+def samples_to_seconds(samples: Any, sample_rate: int) -> Any:
+    """Float64 for Python and NumPy integers; keep JAX's float32 to short windows."""
+    return samples / sample_rate
+
+
+def frames_to_samples(frames: Position, hop: int) -> Position:
+    """The sample at each frame's centre."""
+    return frames * hop
+
+
+def samples_to_frames(samples: Position, hop: int) -> Position:
+    """How many frames are centred before this sample."""
+    return -(-samples // hop)

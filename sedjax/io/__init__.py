@@ -1,0 +1,1 @@
+"""Files in and out, as arrays, events and plain dicts."""

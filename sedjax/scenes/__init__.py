@@ -1,0 +1,1 @@
+"""Draw a recipe, then render it."""
