@@ -1,0 +1,78 @@
+"""Decode with libsndfile: WAV, AIFF, FLAC, Ogg, most MP3 files and more."""
+
+import os
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from sedjax.errors import SedjaxError
+from sedjax.io.audio.arrays import BLOCK_SAMPLES
+from sedjax.io.audio.source import Source
+
+_UNKNOWN_LENGTH = 2**63 - 1
+# NumPy scales these to float several times faster than libsndfile does.
+_READ_AS_INT16 = ("PCM_16", "PCM_S8", "PCM_U8")
+
+
+class _Sequential(soundfile.SoundFile):
+    """soundfile seeks after each read of a seekable file, which garbles MP3 and slows FLAC."""
+
+    def seekable(self) -> bool:
+        return False
+
+
+def open_source(path: Path, start: int) -> Source | None:
+    """None if the file is one for FFmpeg. The audio begins `start` bytes in."""
+    try:
+        file = _open(path, start)
+    except soundfile.LibsndfileError:
+        return None
+    with file:
+        if file.subtype.startswith("MPEG") and file.format != "MP3":  # its length is a guess
+            return None
+        duration = _promised_frames(file) / file.samplerate
+        decode = partial(_decode, path, start)
+        return Source(str(path), file.samplerate, file.channels, duration, decode)
+
+
+def _open(path: Path, start: int) -> soundfile.SoundFile:
+    # Given a descriptor, libsndfile guesses nothing from the name and begins where we do, so
+    # mpg123 never sees the ID3 tags that it complains of on standard error.
+    with path.open("rb", buffering=0) as stream:
+        stream.seek(start)
+        return _Sequential(os.dup(stream.fileno()))
+
+
+def _promised_frames(file: soundfile.SoundFile) -> int:
+    return 0 if file.frames == _UNKNOWN_LENGTH else file.frames
+
+
+def _decode(path: Path, start: int) -> Iterator[np.ndarray]:
+    try:
+        with _open(path, start) as file:
+            yield from _read_to_end(file, path)
+    except soundfile.LibsndfileError as error:
+        cause = error.error_string.removeprefix("Error : ").rstrip(".")
+        raise SedjaxError(f"{path}: is truncated or damaged ({cause})") from error
+    except OSError as error:
+        raise SedjaxError(f"{path}: cannot be read ({error.strerror})") from error
+
+
+def _read_to_end(file: soundfile.SoundFile, path: Path) -> Iterator[np.ndarray]:
+    dtype = "int16" if file.subtype in _READ_AS_INT16 else "float32"
+    size = BLOCK_SAMPLES // file.channels
+    position = 0
+    while position < file.frames:
+        block = file.read(min(size, file.frames - position), dtype, always_2d=True)
+        if not len(block):
+            break
+        position += len(block)
+        yield block
+    if position < _promised_frames(file):
+        raise SedjaxError(
+            f"{path}: is truncated or damaged: it holds {position / file.samplerate:.3f} s "
+            f"of the {file.frames / file.samplerate:.3f} s that its header promises"
+        )

@@ -1,0 +1,66 @@
+"""Mix channels to mono without cancelling anything.
+
+A mean loses whatever is in opposite phase, and choosing a channel or a sign loses the quieter of
+two sounds. So each bin of a short-time spectrum gets the channels' mean power,
+
+    |Y|² = mean_c |X_c|²,    arg Y = arg sum_c w_c X_c,
+
+with unequal weights w. One sound, however it is panned or inverted, keeps its waveform.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+HOP_SECONDS = 0.008
+TILE_SAMPLES = 2**15  # over all channels; the spectra of a tile stay in cache
+
+
+def mix_to_mono(blocks: Iterable[np.ndarray], channels: int, rate: int) -> Iterator[np.ndarray]:
+    """`[channels, samples]` blocks to as many mono samples, with no delay."""
+    if channels == 1:
+        yield from (block[0] for block in blocks)
+        return
+    mixer = _Mixer(channels, hop=2 ** round(np.log2(HOP_SECONDS * rate)))
+    tile = max(TILE_SAMPLES // channels, 8 * mixer.hop)
+    owed = 0
+    for block in blocks:
+        owed += block.shape[1]
+        for start in range(0, block.shape[1], tile):
+            mono = mixer.push(block[:, start : start + tile])
+            owed -= len(mono)
+            yield mono
+    yield mixer.push(np.zeros((channels, 2 * mixer.hop), np.float32))[:owed]
+
+
+class _Mixer:
+    """Overlap-add of half-overlapping sine windows."""
+
+    def __init__(self, channels: int, hop: int) -> None:
+        self.hop = hop
+        self._window = np.sin(np.pi * (np.arange(2 * hop) + 0.5) / (2 * hop)).astype(np.float32)
+        # Irrational ratios, so that no round pair of gains sums to nothing.
+        self._weights = np.exp(-np.linspace(0, 1, channels, dtype=np.float32))
+        self._pending = np.zeros((channels, hop), np.float32)
+        self._overlap = np.zeros((0, hop), np.float32)  # none yet: the first half-frame is padding
+
+    def push(self, block: np.ndarray) -> np.ndarray:
+        hop = self.hop
+        pending = self._pending = np.concatenate([self._pending, block], axis=1)
+        if pending.shape[1] < 2 * hop:
+            return np.zeros(0, np.float32)
+        frames = np.lib.stride_tricks.sliding_window_view(pending, 2 * hop, axis=1)[:, ::hop]
+        mixed = self._mix_frames(frames)
+        self._pending = pending[:, len(mixed) * hop :]
+        tails = np.concatenate([self._overlap, mixed[:, hop:]])
+        heads = mixed[1 - len(self._overlap) :, :hop]
+        self._overlap = tails[-1:]
+        return (heads + tails[:-1]).ravel()
+
+    def _mix_frames(self, frames: np.ndarray) -> np.ndarray:
+        """`[channels, frames, window]` to `[frames, window]`."""
+        spectra = np.fft.rfft(frames * self._window, norm="ortho")
+        power = np.square(np.abs(spectra)).mean(axis=0)
+        guide = np.einsum("c,cfb->fb", self._weights, spectra.view(np.float32)).view(np.complex64)
+        guide *= np.sqrt(power) / (np.abs(guide) + 1e-20)
+        return np.fft.irfft(guide, norm="ortho") * self._window

@@ -1,0 +1,139 @@
+"""A sound as a stream: scale, check, centre, resample and mix, in constant memory."""
+
+import functools
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import soxr
+
+from sedjax.errors import SedjaxError
+from sedjax.io.audio import limits
+from sedjax.io.audio.arrays import to_float
+from sedjax.io.audio.mixing import mix_to_mono
+from sedjax.io.audio.offset import remove_offset
+
+logger = logging.getLogger(__name__)
+
+SEGMENT_SECONDS = 2
+MAX_SEGMENT_SAMPLES = 2**21  # over all channels, before or after resampling
+
+
+@dataclass
+class Source:
+    """A sound that can be streamed any number of times. It holds no open file in between.
+
+    `duration` is the header's estimate in seconds (0 if it has none), and exact once `blocks` is
+    exhausted. `decode` yields `[samples, channels]` arrays of any length, as floats or PCM.
+    """
+
+    name: str
+    sample_rate: int
+    channels: int
+    duration: float
+    decode: Callable[[], Iterable[np.ndarray]] = field(repr=False)
+
+    def __post_init__(self) -> None:
+        limits.check_format(self.name, self.sample_rate, self.channels)
+        limits.check_duration(self.name, self.duration)
+
+    def blocks(self, sample_rate: int) -> Iterator[np.ndarray]:
+        """Mono float32 blocks, none empty; sample `i` of the whole is at `i / sample_rate` s."""
+        rate = limits.checked_rate(sample_rate)
+        blocks = remove_offset(self._segments(), self.sample_rate)
+        if rate > self.sample_rate:
+            _warn_of_empty_bands(self.sample_rate, rate)
+        if rate != self.sample_rate:
+            blocks = _resample(blocks, self.channels, self.sample_rate, rate)
+        return (block for block in mix_to_mono(blocks, self.channels, rate) if len(block))
+
+    def read(self, sample_rate: int) -> np.ndarray:
+        """All of `blocks` as one array."""
+        stream = self.blocks(sample_rate)
+        self._check_fits_in_memory(self.duration * sample_rate)
+        blocks, length = [np.zeros(0, np.float32)], 0
+        for block in stream:
+            blocks.append(block)
+            length += len(block)
+            self._check_fits_in_memory(length)
+        return np.concatenate(blocks)
+
+    def _check_fits_in_memory(self, samples: float) -> None:
+        if samples > limits.MAX_READ_SAMPLES:
+            raise SedjaxError(
+                f"{self.name}: is too long to hold in memory "
+                f"(over {limits.MAX_READ_SAMPLES:,} samples); split it into shorter files"
+            )
+
+    def _segments(self) -> Iterator[np.ndarray]:
+        """Checked `[channels, samples]` floats, cut at times that no read size affects."""
+        size = min(SEGMENT_SECONDS * self.sample_rate, MAX_SEGMENT_SAMPLES // self.channels)
+        position = 0
+        for frames in _regroup(self.decode(), size):
+            segment = to_float(frames.T)
+            if frames.dtype.kind not in "iu":
+                self._check_values(segment, position)
+            position += len(frames)
+            limits.check_duration(self.name, position / self.sample_rate)
+            yield segment
+        self.duration = position / self.sample_rate
+
+    def _check_values(self, segment: np.ndarray, position: int) -> None:
+        if segment.min() >= -limits.MAX_MAGNITUDE and segment.max() <= limits.MAX_MAGNITUDE:
+            return
+        peaks = np.abs(segment).max(axis=0)
+        first = int(np.argmin(peaks <= limits.MAX_MAGNITUDE))
+        fault = "NaN or infinite samples"
+        if np.isfinite(peaks[first]):
+            fault = f"samples as large as {peaks[first]:.3g}, where full scale is 1"
+        seconds = (position + first) / self.sample_rate
+        raise SedjaxError(f"{self.name}: holds {fault}, first at {seconds:.3f} s")
+
+
+def _regroup(blocks: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
+    """Pieces of `size` rows. The last takes the remainder too, so it is never a scrap."""
+    pending: list[np.ndarray] = []
+    length = 0
+    for block in blocks:
+        pending.append(block)
+        length += len(block)
+        while length >= 2 * size:
+            yield _take(pending, size)
+            length -= size
+    if length:
+        yield _take(pending, length)
+
+
+def _take(pending: list[np.ndarray], count: int) -> np.ndarray:
+    """Remove the first `count` rows from a queue of arrays."""
+    parts = []
+    while count > len(pending[0]):
+        parts.append(pending.pop(0))
+        count -= len(parts[-1])
+    last, pending[0] = pending[0][:count], pending[0][count:]
+    return np.concatenate([*parts, last]) if parts else last
+
+
+def _resample(
+    blocks: Iterable[np.ndarray], channels: int, old_rate: int, new_rate: int
+) -> Iterator[np.ndarray]:
+    # One stream a channel keeps the rows contiguous; soxr's own layout is interleaved.
+    streams = [soxr.ResampleStream(old_rate, new_rate, 1) for _ in range(channels)]
+    step = MAX_SEGMENT_SAMPLES * old_rate // (new_rate * channels)
+    for block in blocks:
+        for start in range(0, block.shape[1], step):
+            rows = zip(streams, block[:, start : start + step], strict=True)
+            yield np.array([stream.resample_chunk(row) for stream, row in rows])
+    nothing = np.zeros(0, np.float32)
+    yield np.array([stream.resample_chunk(nothing, last=True) for stream in streams])
+
+
+@functools.cache  # once a process for each pair of rates
+def _warn_of_empty_bands(own_rate: int, asked_rate: int) -> None:
+    logger.warning(
+        "audio at %d Hz is used at %d Hz, so its upper bands, above %d Hz, are empty",
+        own_rate,
+        asked_rate,
+        own_rate // 2,
+    )
