@@ -1,0 +1,129 @@
+"""Read a label file or a folder of them, and pair the labels with recordings."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from sedjax.errors import SedjaxError
+from sedjax.events import Annotations, Event
+from sedjax.io.labels.recognising import read_label_file
+from sedjax.io.labels.rows import ImpliedName, LabelFile, NotLabelsError, implied_name
+from sedjax.io.tables import shown
+from sedjax.metrics.names import match_names
+
+logger = logging.getLogger(__name__)
+
+_LABEL_SUFFIXES = (".txt", ".tsv", ".csv", ".json")
+_PAPERWORK = ("readme", "license", "licence", "credits", "changelog")
+
+
+def read_labels(path: Path) -> Annotations:
+    """Events by recording, in the order listed, from a label file or a folder of them.
+
+    A file that names no audio gives one entry, whose key is an `ImpliedName`.
+    """
+    annotations: Annotations = {}
+    sources: dict[str, Path] = {}
+    for file in _read_files(Path(path)):
+        _merge(annotations, sources, file)
+    return annotations
+
+
+def labels_for_recordings(path: Path, durations: Mapping[str, float]) -> Annotations:
+    """Events by the names in `durations`, cut off at each recording's end.
+
+    Recordings that no label mentions are left out: nobody said that they are empty.
+    """
+    files = list(_read_files(Path(path)))
+    recordings = _match(files, durations)
+    annotations: Annotations = {}
+    sources: dict[str, Path] = {}
+    for file in files:
+        _merge(annotations, sources, _within_audio(file, recordings, durations))
+    if not annotations:
+        raise SedjaxError(f"{path}: mentions no recording")
+    if left_out := [name for name in durations if name not in annotations]:
+        logger.warning(
+            "left out %d of %d recordings, which no label mentions, such as %s",
+            *(len(left_out), len(durations), left_out[0]),
+        )
+    return {name: annotations[name] for name in durations if name in annotations}
+
+
+def _read_files(path: Path) -> Iterator[LabelFile]:
+    if not path.is_dir():
+        yield read_label_file(path, implied_name(path, path.parent))
+        return
+    found = False
+    for file in _label_paths(path):
+        try:
+            yield read_label_file(file, implied_name(file, path))
+            found = True
+        except NotLabelsError:
+            logger.warning("%s: skipped, as it holds no labels that can be read", file)
+    if not found:
+        raise SedjaxError(f"{path}: holds no label file ({', '.join(_LABEL_SUFFIXES)})")
+
+
+def _label_paths(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder, onerror=_refuse_folder):
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        for name in sorted(names):
+            stem, _, _ = name.lower().rpartition(".")
+            is_litter = name.startswith((".", "~$")) or stem in _PAPERWORK
+            if name.lower().endswith(_LABEL_SUFFIXES) and not is_litter:
+                yield Path(parent, name)
+
+
+def _refuse_folder(error: OSError) -> None:
+    raise SedjaxError(f"{error.filename}: cannot be read ({error.strerror})")
+
+
+def _merge(annotations: Annotations, sources: dict[str, Path], file: LabelFile) -> None:
+    """Files may share a recording, one class each; the same class twice is two versions."""
+    for name, events in file.annotations().items():
+        known = annotations.setdefault(name, events)
+        if known is not events:
+            if shared := {event.label for event in known} & {event.label for event in events}:
+                raise SedjaxError(
+                    f"{sources[name]} and {file.table.path}: both mark {shown(min(shared))} in "
+                    f"{name}, so events could count twice; keep one, or join them in one file"
+                )
+            known += events
+        sources.setdefault(name, file.table.path)
+
+
+def _match(files: list[LabelFile], durations: Mapping[str, float]) -> dict[str, str]:
+    names = list(dict.fromkeys(name for file in files for name in file.names))
+    if len(names) == len(durations) == 1 and isinstance(names[0], ImpliedName):
+        return dict(zip(names, durations, strict=True))  # such as `Label Track.txt`
+    return match_names(names, durations)
+
+
+def _within_audio(
+    file: LabelFile, recordings: Mapping[str, str], durations: Mapping[str, float]
+) -> LabelFile:
+    events: list[Event | None] = []
+    for row, (name, event) in enumerate(zip(file.names, file.events, strict=True)):
+        if name not in recordings:
+            raise file.table.error(row, _why_unmatched(name, durations))
+        end = durations[recordings[name]]
+        if event and event.offset > end:
+            if event.onset >= end:
+                raise file.table.error(
+                    row,
+                    f"the event starts at {event.onset} s, but {recordings[name]} ends at "
+                    f"{round(end, 6)} s",
+                )
+            event = event._replace(offset=end)
+        events.append(event)
+    return LabelFile(file.table, [recordings[name] for name in file.names], events)
+
+
+def _why_unmatched(name: str, durations: Mapping[str, float]) -> str:
+    if isinstance(name, ImpliedName):
+        return f"no recording is named {name}; give the label file its recording's name"
+    if match_names([name], durations):
+        return f"{name} is listed under another name too; spell it one way"
+    return f"{name} is not among the recordings"

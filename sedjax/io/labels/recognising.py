@@ -1,0 +1,61 @@
+"""Read one label file, in whichever format its content shows."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from sedjax.io.labels.cells import unquote
+from sedjax.io.labels.dcase import header_columns, heading_key, is_header
+from sedjax.io.labels.headerless import headerless_body
+from sedjax.io.labels.json_labels import read_json
+from sedjax.io.labels.raven import is_raven_header, read_raven
+from sedjax.io.labels.rows import ImpliedName, LabelFile, read_rows
+from sedjax.io.tables import Table, parse_table, read_text
+
+MAX_TITLE_ROWS = 50
+MAX_COLUMNS = 1000
+
+_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{\]])')
+# Audacity and Raven quote nothing, so a quote in their labels must not open a cell.
+_AUDACITY_OR_RAVEN = re.compile(r"\s*([\d.,]+\t[\d.,]+\t[^\t\r\n]*(\r|\n|\Z)|Selection\tView\t)")
+
+
+def read_label_file(path: Path, implied: ImpliedName) -> LabelFile:
+    text = read_text(path)
+    if _JSON.match(text):
+        return read_json(path, text, implied)
+    table = _without_comments(_parse(path, text))
+    for row, cells in enumerate(table.rows[:MAX_TITLE_ROWS]):
+        if len(cells) > MAX_COLUMNS:
+            raise table.error(row, f"has more than {MAX_COLUMNS:,} columns")
+        keys = [heading_key(cell) for cell in cells]
+        if is_raven_header(keys):
+            return read_raven(table, row, _body(table, row), implied)
+        if is_header(keys):
+            body = _body(table, row)
+            return read_rows(body, header_columns(table, row, body), implied)
+    return read_rows(*headerless_body(table), implied)
+
+
+def _parse(path: Path, text: str) -> Table:
+    if not _AUDACITY_OR_RAVEN.match(text):
+        return parse_table(path, text)
+    table = parse_table(path, text, plain_tabs=True)
+    if '"' not in text:
+        return table
+    return replace(table, rows=[[unquote(cell) for cell in row] for row in table.rows])
+
+
+def _without_comments(table: Table) -> Table:
+    if not any(row[0][:2] == "# " for row in table.rows):
+        return table
+    return table.where([len(row) > 1 or row[0][:2] != "# " for row in table.rows])
+
+
+def _body(table: Table, header: int) -> Table:
+    """The rows below the header, less its repeats where tables were joined end to end."""
+    body, headings = table.below(header), table.rows[header]
+    if headings in body.rows:
+        body = body.where([row != headings for row in body.rows])
+    body.check_width(len(table.cells(header)))
+    return body

@@ -1,0 +1,201 @@
+"""Delimited text files as rows that know their line numbers."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import compress, islice
+from operator import itemgetter
+from pathlib import Path
+
+import charset_normalizer
+
+from sedjax.errors import SedjaxError
+
+MAX_BYTES = 256 * 2**20
+MAX_LINES = 2_000_000
+MAX_CELLS = 25_000_000
+
+_DELIMITERS = "\t;, "  # a line that holds several is split at the first of these
+_LINE = re.compile(r"[^\r\n]+")
+_QUOTED = re.compile(r'"[^"]*"?|\'')
+_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
+
+
+@dataclass(frozen=True)
+class Table:
+    """The rows that are not blank. Cells are as saved; `column` and `cells` trim them."""
+
+    path: Path
+    rows: list[list[str]]
+    lines: Sequence[int]
+    delimiter: str = "\t"
+    unit: str = "line"
+
+    def place(self, row: int) -> str:
+        return f"{self.path}, {self.unit} {self.lines[row]}"
+
+    def error(self, row: int, cause: str) -> SedjaxError:
+        return SedjaxError(f"{self.place(row)}: {cause}")
+
+    def below(self, row: int) -> "Table":
+        return replace(self, rows=self.rows[row + 1 :], lines=self.lines[row + 1 :])
+
+    def where(self, keep: Sequence[object]) -> "Table":
+        """The rows for which `keep` is true."""
+        if all(keep):
+            return self
+        rows, lines = compress(self.rows, keep), compress(self.lines, keep)
+        return replace(self, rows=list(rows), lines=list(lines))
+
+    def cells(self, row: int) -> list[str]:
+        """One row, without the empty cells at its end."""
+        cells = [cell.strip() for cell in self.rows[row]]
+        while cells and not cells[-1]:
+            cells.pop()
+        return cells
+
+    def column(self, index: int) -> list[str]:
+        """One column, with an empty cell for each row that ends before it."""
+        try:
+            return list(map(str.strip, map(itemgetter(index), self.rows)))
+        except IndexError:
+            return [row[index].strip() if index < len(row) else "" for row in self.rows]
+
+    def numbers(self, index: int, what: str) -> list[float]:
+        """One column as finite numbers, with decimal points or decimal commas."""
+        cells = self.column(index)
+        try:
+            values = list(map(float, cells))
+            if math.isfinite(sum(values)):
+                return values
+        except ValueError:
+            pass
+        values = [self._number(row, cell, what) for row, cell in enumerate(cells)]
+        self._check_commas_are_decimal(cells, what)
+        return values
+
+    def check_width(self, width: int) -> None:
+        """Refuse rows of over `width` cells: a stray delimiter has shifted their columns."""
+        if max(map(len, self.rows), default=0) <= width:
+            return
+        for row in range(len(self.rows)):
+            if (count := len(self.cells(row))) > width:
+                raise self.error(
+                    row,
+                    f"has {count} cells where {width} are expected; "
+                    f"put quotes around a cell that holds {self.delimiter!r}",
+                )
+
+    def _number(self, row: int, cell: str, what: str) -> float:
+        if not cell:
+            raise self.error(row, f"the {what} is missing")
+        if (value := to_number(cell)) is None:
+            raise self.error(row, f"the {what} is {shown(cell)}, not a plain number such as 12.5")
+        return value
+
+    def _check_commas_are_decimal(self, cells: list[str], what: str) -> None:
+        commas = [row for row, cell in enumerate(cells) if "," in cell]
+        doubtful = [row for row in commas if _THOUSANDS.fullmatch(cells[row])]
+        unproven = self.delimiter != ";" and len(doubtful) == len(commas)
+        if doubtful and (unproven or any("." in cell for cell in cells)):
+            raise self.error(
+                doubtful[0],
+                f"the comma in the {what} {cells[doubtful[0]]} may mark decimals or thousands; "
+                "use a decimal point and no separator for thousands",
+            )
+
+
+def to_number(cell: str) -> float | None:
+    """The finite number in a cell, if it holds one."""
+    try:
+        value = float(cell.replace(",", "."))
+    except ValueError:
+        return None
+    return value if math.isfinite(value) and "_" not in cell else None
+
+
+def shown(cell: str) -> str:
+    """A cell as a message quotes it."""
+    return repr(cell if len(cell) <= 80 else cell[:80] + "...")
+
+
+def read_table(path: Path) -> Table:
+    return parse_table(path, read_text(path))
+
+
+def read_text(path: Path) -> str:
+    """The text of a file in UTF-8, UTF-16 or Windows-1252."""
+    # Sampling one byte turns off the guess at a language: the first encoding that fits is taken.
+    match = charset_normalizer.from_bytes(
+        _read_bytes(path),
+        steps=1,
+        chunk_size=1,
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        preemptive_behaviour=False,
+    ).best()
+    if match is None or "\0" in (text := str(match)):
+        raise SedjaxError(f"{path}: is not a text file; save it as UTF-8 text, such as CSV")
+    return text
+
+
+def check_size(path: Path, count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise SedjaxError(f"{path}: has more than {limit:,} {what}; split it into several files")
+
+
+def parse_table(path: Path, text: str, *, plain_tabs: bool = False) -> Table:
+    """Split text into rows. With `plain_tabs`, tabs delimit and quotes are ordinary text."""
+    check_size(path, max(text.count("\n"), text.count("\r")), MAX_LINES, "lines")
+    delimiter = "\t" if plain_tabs else _sniff_delimiter(text)
+    check_size(path, text.count(delimiter), MAX_CELLS, "cells")
+    reader = csv.reader(
+        io.StringIO(text, newline=""),
+        delimiter=delimiter,
+        quoting=csv.QUOTE_NONE if plain_tabs else csv.QUOTE_MINIMAL,
+        skipinitialspace=True,
+        strict=True,  # or one unclosed quote would swallow the rows after it
+    )
+    rows, lines, line = [], [], 1
+    try:
+        for row in reader:
+            if row and (row[0].strip() or "".join(row).strip()):
+                rows.append(row)
+                lines.append(line)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise SedjaxError(
+            f"{path}, line {line}: a quote is not closed or a cell is too long ({error})"
+        ) from None
+    return Table(path, rows, lines, delimiter)
+
+
+def _read_bytes(path: Path) -> bytes:
+    try:
+        size = path.stat().st_size
+        check_size(path, size, MAX_BYTES, "bytes")
+        with path.open("rb") as stream:
+            data = stream.read() if size else stream.read(MAX_BYTES + 1)  # a pipe has no size
+    except OSError as error:
+        raise SedjaxError(f"{path}: cannot be read ({error.strerror})") from None
+    check_size(path, len(data), MAX_BYTES, "bytes")
+    return data
+
+
+def _sniff_delimiter(text: str) -> str:
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_DELIMITERS)
+    try:
+        return sniffer.sniff(_typical_line(text), _DELIMITERS).delimiter
+    except csv.Error:
+        return "\t"  # a single column
+
+
+def _typical_line(text: str) -> str:
+    """The sniffer wants equal rows, which titles and name-only rows are not, so it gets one."""
+    head = [_QUOTED.sub("", line[0][:1000]) for line in islice(_LINE.finditer(text), 30)]
+    counted = sorted((sum(map(line.count, "\t;,")), line) for line in head)
+    lines = [line for count, line in counted if count] or head or [""]
+    return lines[len(lines) // 2]
