@@ -23,21 +23,26 @@ _OPTIONS = {
     "mpegts,nistsphere,ogg,w64,wav,wv",
     "protocol_whitelist": "none",
 }
-TIMESTAMP_JITTER_SECONDS = 0.1  # a later frame is late by more than this only after a dropout
+_NOT_AUDIO = "is not audio in a known format, or is damaged"
+TIMESTAMP_JITTER_SECONDS = 0.1  # a frame is later than this only after a dropout
 START_JITTER_SECONDS = 0.001  # Matroska rounds times to milliseconds
 
 
 def open_source(path: Path, unfinished: bool) -> Source:
     """With `unfinished`, a WAV file is read to its end whatever its header says."""
     options = {**_OPTIONS, "ignore_length": str(int(unfinished))}
-    with _open(path, options, "is not audio in a known format, or is damaged") as container:
+    with _open(path, options, _NOT_AUDIO) as container:
         track = _sound_track(container, path)
         if len(container.streams.audio) > 1:
             logger.warning("%s: has several sound tracks; only the first is used", path)
         # The header of HE-AAC understates both rate and channels, so ask the decoder.
         first = next(container.decode(track), None)
         rate, layout = (first.rate, first.layout) if first else (track.rate, track.layout)
+        if not rate:  # FFmpeg took the name's word for the format
+            raise SedjaxError(f"{path}: {_NOT_AUDIO}")
         duration = max(container.duration or 0, 0) / av.time_base
+        if unfinished and container.format.name == "wav" and track.bit_rate:
+            duration = 8 * container.size / track.bit_rate
         decode = partial(_decode, path, options)
         return Source(str(path), rate, layout.nb_channels, duration, decode)
 
