@@ -5,8 +5,9 @@ import io
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import compress, islice
+from itertools import compress
 from operator import itemgetter
 from pathlib import Path
 
@@ -19,8 +20,8 @@ MAX_LINES = 2_000_000
 MAX_CELLS = 25_000_000
 
 _DELIMITERS = "\t;, "  # a line that holds several is split at the first of these
-_LINE = re.compile(r"[^\r\n]+")
-_QUOTED = re.compile(r'"[^"]*"?|\'')
+_SAMPLE_LENGTH = 10_000
+_QUOTED = re.compile(r'"[^"]*"|["\']')
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 
@@ -66,13 +67,11 @@ class Table:
 
     def numbers(self, index: int, what: str) -> list[float]:
         """One column as finite numbers, with decimal points or decimal commas."""
-        cells = self.column(index)
-        try:
-            values = list(map(float, cells))
+        with suppress(ValueError, IndexError):  # the usual case, without a Python call per cell
+            values = list(map(float, map(itemgetter(index), self.rows)))
             if math.isfinite(sum(values)):
                 return values
-        except ValueError:
-            pass
+        cells = self.column(index)
         values = [self._number(row, cell, what) for row, cell in enumerate(cells)]
         self._check_commas_are_decimal(cells, what)
         return values
@@ -195,7 +194,7 @@ def _sniff_delimiter(text: str) -> str:
 
 def _typical_line(text: str) -> str:
     """The sniffer wants equal rows, which titles and name-only rows are not, so it gets one."""
-    head = [_QUOTED.sub("", line[0][:1000]) for line in islice(_LINE.finditer(text), 30)]
+    head = re.findall(r"[^\r\n]+", _QUOTED.sub("", text[:_SAMPLE_LENGTH]))[:30]
     counted = sorted((sum(map(line.count, "\t;,")), line) for line in head)
     lines = [line for count, line in counted if count] or head or [""]
     return lines[len(lines) // 2]

@@ -4,7 +4,8 @@ import logging
 import re
 from collections.abc import Sequence
 
-from sedjax.io.labels.rows import Columns, has_extension
+from sedjax.errors import SedjaxError
+from sedjax.io.labels.rows import Columns, FileListError, NotLabelsError, has_extension
 from sedjax.io.tables import Table, shown, to_number
 
 logger = logging.getLogger(__name__)
@@ -23,7 +24,8 @@ CONFIDENCES = ("confidence", "score", "probability", "prob")
 _SECONDS = r"(time)?(in)?(s|secs?|seconds)?"
 _ONSET = re.compile(r"(event|time)?(onset|start|begin)" + _SECONDS)
 _OFFSET = re.compile(r"(event|time)?(offset|end|stop)" + _SECONDS)
-_NOT_LABELS = frozenset({"", "index", "unnamed0", "id", "scene", "scenelabel", "notes", "comment"})
+_NOT_LABELS = ("", "index", "unnamed0", "id", "scene", "scenelabel", "duration", "channel")
+_REMARKS = ("note", "notes", "comment", "comments", "annotator", "analyst")
 
 
 def heading_key(cell: str) -> str:
@@ -33,6 +35,19 @@ def heading_key(cell: str) -> str:
 
 def is_header(keys: Sequence[str]) -> bool:
     return any(map(_ONSET.fullmatch, keys)) and any(map(_OFFSET.fullmatch, keys))
+
+
+def refuse_header_without_times(table: Table) -> None:
+    """For a table in which no header was found: its first row may be another kind's."""
+    keys = [heading_key(cell) for cell in table.cells(0)] if table.rows else []
+    if len(keys) < 2 or not any(key in NAMES for key in keys):
+        return
+    if any(to_number(cell) is not None for cell in table.cells(0)):
+        return
+    cause = f"{table.place(0)}: the header needs the columns onset and offset, in seconds"
+    if any(_ONSET.match(key) or _OFFSET.match(key) for key in keys):
+        raise SedjaxError(cause)
+    raise (FileListError if "duration" in keys else NotLabelsError)(cause)
 
 
 def header_columns(table: Table, header: int, body: Table) -> Columns:
@@ -64,8 +79,10 @@ def find_column(table: Table, header: int, keys: list[str], wanted: Sequence[str
 def label_column(table: Table, header: int, body: Table, candidates: list[int]) -> int | None:
     """Of the candidates that hold anything, the one with a usual heading, or the only one."""
     headings = table.cells(header)
-    filled = [index for index in candidates if _first_cell(body, index)]
     keys = [heading_key(heading) for heading in headings]
+    candidates = [index for index in candidates if keys[index] not in _REMARKS] or candidates
+    first = {index: _first_cell(body, index) for index in candidates}
+    filled = [index for index in candidates if first[index]]
     usual = [index for key in LABELS for index in filled if keys[index] == key]
     if usual:
         find_column(table, header, keys, [keys[usual[0]]])  # refuses a doubled heading
@@ -73,17 +90,21 @@ def label_column(table: Table, header: int, body: Table, candidates: list[int]) 
             used, other = (headings[index] for index in usual[:2])
             logger.warning("%s: the labels are read from %r, not %r", table.path, used, other)
         return usual[0]
-    words = [index for index in filled if to_number(_first_cell(body, index)) is None] or filled
+    words = [index for index in filled if to_number(first[index]) is None]
+    words = words or [index for index in filled if first[index].isdigit()]
     if len(words) > 1:
         options = " or ".join(shown(headings[index]) for index in words[:5])
         raise table.error(
             header, f"the labels could be in {options}; name their column event_label"
         )
+    if words and any(keys[index] in LABELS for index in candidates):
+        logger.warning("%s: the labels are read from %r", table.path, headings[words[0]])
     return words[0] if words else None
 
 
 def _first_cell(body: Table, index: int) -> str:
-    return next((row[index] for row in body.rows if index < len(row) and row[index].strip()), "")
+    """The first that is not empty."""
+    return next(filter(None, (row[index].strip() for row in body.rows if index < len(row))), "")
 
 
 def _time_column(table: Table, header: int, keys: list[str], pattern: re.Pattern[str]) -> int:

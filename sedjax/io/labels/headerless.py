@@ -1,21 +1,17 @@
 """Audacity tracks and DCASE tables without a header: which column is which."""
 
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from sedjax.io.labels.rows import Columns, NotLabelsError, has_extension
 from sedjax.io.tables import Table, shown, to_number
 
+_ROWS_SEARCHED, _COLUMNS_SEARCHED = 10_000, 20  # so that a big file of other data fails quickly
 _ADD_HEADER = "the header `filename onset offset event_label`"
-
-
-def first_event(table: Table) -> int | None:
-    """The first row with two numbers side by side."""
-    return next((row for row, cells in enumerate(table.rows) if _times_at(cells) is not None), None)
 
 
 def headerless_body(table: Table) -> tuple[Table, Columns]:
     """The rows of data, and their columns as the first event shows them."""
-    first = first_event(table)
+    first = _first_event(table)
     if first is None:
         return _names_alone(table)
     columns = _columns(table, first)
@@ -27,8 +23,15 @@ def headerless_body(table: Table) -> tuple[Table, Columns]:
     return body, columns
 
 
+def _first_event(table: Table) -> int | None:
+    """The first row with two numbers side by side."""
+    wide = (row for row, cells in enumerate(table.rows) if any(cells[1:]))
+    searched = islice(wide, _ROWS_SEARCHED)
+    return next((row for row in searched if _times_at(table.rows[row]) is not None), None)
+
+
 def _times_at(cells: list[str]) -> int | None:
-    numeric = (to_number(cell) is not None for cell in cells)
+    numeric = (to_number(cell) is not None for cell in cells[:_COLUMNS_SEARCHED])
     return next((index for index, pair in enumerate(pairwise(numeric)) if all(pair)), None)
 
 
@@ -45,7 +48,7 @@ def _names_alone(table: Table) -> tuple[Table, Columns]:
 def _columns(table: Table, row: int) -> Columns:
     cells = table.cells(row)
     onset = _times_at(cells) or 0
-    if onset == 0 and len(cells) <= 3 and not has_extension(cells[-1]):
+    if onset == 0 and len(cells) <= 3:
         return Columns(0, 1, label=2)
     spare = [index for index in range(len(cells)) if index not in (onset, onset + 1)]
     name = next((index for index in spare if has_extension(cells[index])), None)
@@ -74,12 +77,19 @@ def _is_probability(cell: str) -> bool:
     return value is not None and 0 <= value <= 1 and not cell.isdigit()
 
 
+def _is_name(cells: list[str], column: int, event: list[str]) -> bool:
+    """Whether a row names a file in the way that the row `event` does."""
+    if has_extension(event[column]):
+        return column < len(cells) and has_extension(cells[column])
+    return len(cells) == column + 1 and " " not in cells[column]
+
+
 def _last_title(table: Table, first: int, columns: Columns) -> int:
     """Above the first event stand titles, then the names of files without events."""
     last = -1
     for row in range(first):
         cells = table.cells(row)
-        if columns.name is not None and any(map(has_extension, cells[columns.name :][:1])):
+        if columns.name is not None and _is_name(cells, columns.name, table.cells(first)):
             break
         if len(cells) > columns.offset or to_number(cells[0]) is not None:
             # Skipping it could drop an event, or take a column of milliseconds for seconds.

@@ -1,6 +1,7 @@
 """Raven selection tables."""
 
 import re
+from itertools import compress
 
 from sedjax.events import Event
 from sedjax.io.labels.dcase import CONFIDENCES, find_column, heading_key, label_column
@@ -12,7 +13,7 @@ from sedjax.io.labels.rows import (
     read_names,
     without_events,
 )
-from sedjax.io.tables import Table
+from sedjax.io.tables import Table, shown
 
 _NAMES = ("filename", "beginpath", "beginfile")
 # Raven fills these itself; most of its measurements end in a unit.
@@ -47,7 +48,7 @@ def read_raven(table: Table, header: int, body: Table, implied: ImpliedName) -> 
         )
     if "selection" not in keys:
         return LabelFile(body, names, events)
-    return _once_each(LabelFile(body, names, events), body.column(keys.index("selection")))
+    return _once_each(body, names, events, body.column(keys.index("selection")))
 
 
 def _columns(table: Table, header: int, body: Table, keys: list[str]) -> Columns:
@@ -85,14 +86,21 @@ def _in_own_file(body: Table, events: list[Event], column: int, named: bool) -> 
     return moved
 
 
-def _once_each(rows: LabelFile, selections: list[str]) -> LabelFile:
+def _once_each(
+    body: Table, names: list[str], events: list[Event], selections: list[str]
+) -> LabelFile:
     """A selection has a row for each view and channel. Joined tables reuse their numbers."""
     first: dict[tuple[object, ...], int] = {}
-    for row, key in enumerate(zip(selections, rows.names, rows.events, strict=True)):
-        first.setdefault(key, row)
-    kept = set(first.values())
-    return LabelFile(
-        rows.table.where([row in kept for row in range(len(selections))]),
-        [rows.names[row] for row in first.values()],
-        [rows.events[row] for row in first.values()],
-    )
+    keep = []
+    for row, (number, name, event) in enumerate(zip(selections, names, events, strict=True)):
+        earlier = (
+            first.setdefault((number, name, event.onset, event.offset), row) if number else row
+        )
+        if events[earlier].label != event.label:
+            raise body.error(
+                row,
+                f"selection {number} is {shown(event.label)} here and "
+                f"{shown(events[earlier].label)} in line {body.lines[earlier]}",
+            )
+        keep.append(earlier == row)
+    return LabelFile(body.where(keep), list(compress(names, keep)), list(compress(events, keep)))

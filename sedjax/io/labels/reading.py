@@ -2,13 +2,20 @@
 
 import logging
 import os
+import unicodedata
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from sedjax.errors import SedjaxError
 from sedjax.events import Annotations, Event
 from sedjax.io.labels.recognising import read_label_file
-from sedjax.io.labels.rows import ImpliedName, LabelFile, NotLabelsError, implied_name
+from sedjax.io.labels.rows import (
+    FileListError,
+    ImpliedName,
+    LabelFile,
+    NotLabelsError,
+    implied_name,
+)
 from sedjax.io.tables import shown
 from sedjax.metrics.names import match_names
 
@@ -27,6 +34,7 @@ def read_labels(path: Path) -> Annotations:
     sources: dict[str, Path] = {}
     for file in _read_files(Path(path)):
         _merge(annotations, sources, file)
+    _warn_of_lookalikes(path, annotations)
     return annotations
 
 
@@ -43,6 +51,7 @@ def labels_for_recordings(path: Path, durations: Mapping[str, float]) -> Annotat
         _merge(annotations, sources, _within_audio(file, recordings, durations))
     if not annotations:
         raise SedjaxError(f"{path}: mentions no recording")
+    _warn_of_lookalikes(path, annotations)
     if left_out := [name for name in durations if name not in annotations]:
         logger.warning(
             "left out %d of %d recordings, which no label mentions, such as %s",
@@ -60,8 +69,10 @@ def _read_files(path: Path) -> Iterator[LabelFile]:
         try:
             yield read_label_file(file, implied_name(file, path))
             found = True
-        except NotLabelsError:
-            logger.warning("%s: skipped, as it holds no labels that can be read", file)
+        except FileListError:
+            continue
+        except NotLabelsError as error:
+            logger.warning("skipped %s", error)
     if not found:
         raise SedjaxError(f"{path}: holds no label file ({', '.join(_LABEL_SUFFIXES)})")
 
@@ -92,6 +103,17 @@ def _merge(annotations: Annotations, sources: dict[str, Path], file: LabelFile) 
                 )
             known += events
         sources.setdefault(name, file.table.path)
+
+
+def _warn_of_lookalikes(path: Path, annotations: Annotations) -> None:
+    """`Dog` beside `dog` is a slip, but birdsong is labelled with both `A` and `a`."""
+    seen: dict[str, str] = {}
+    for label in sorted({event.label for events in annotations.values() for event in events}):
+        plain = " ".join(unicodedata.normalize("NFKC", label).split()).rstrip(".")
+        twin = seen.setdefault(plain.casefold() if len(plain) > 1 else plain, label)
+        if twin != label:
+            logger.warning("%s: %a and %a count as two classes", path, twin, label)
+            return
 
 
 def _match(files: list[LabelFile], durations: Mapping[str, float]) -> dict[str, str]:

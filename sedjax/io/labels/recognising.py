@@ -5,7 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from sedjax.io.labels.cells import unquote
-from sedjax.io.labels.dcase import header_columns, heading_key, is_header
+from sedjax.io.labels.dcase import (
+    header_columns,
+    heading_key,
+    is_header,
+    refuse_header_without_times,
+)
 from sedjax.io.labels.headerless import headerless_body
 from sedjax.io.labels.json_labels import read_json
 from sedjax.io.labels.raven import is_raven_header, read_raven
@@ -24,7 +29,9 @@ def read_label_file(path: Path, implied: ImpliedName) -> LabelFile:
     text = read_text(path)
     if _JSON.match(text):
         return read_json(path, text, implied)
-    table = _without_comments(_parse(path, text))
+    table = _parse(path, text)
+    if "#" in text:  # comments
+        table = table.where([len(row) > 1 or not row[0].startswith("# ") for row in table.rows])
     for row, cells in enumerate(table.rows[:MAX_TITLE_ROWS]):
         if len(cells) > MAX_COLUMNS:
             raise table.error(row, f"has more than {MAX_COLUMNS:,} columns")
@@ -34,6 +41,7 @@ def read_label_file(path: Path, implied: ImpliedName) -> LabelFile:
         if is_header(keys):
             body = _body(table, row)
             return read_rows(body, header_columns(table, row, body), implied)
+    refuse_header_without_times(table)
     return read_rows(*headerless_body(table), implied)
 
 
@@ -43,13 +51,9 @@ def _parse(path: Path, text: str) -> Table:
     table = parse_table(path, text, plain_tabs=True)
     if '"' not in text:
         return table
+    if len(set(map(len, table.rows))) > 1:  # a spreadsheet has quoted a tab or a line break
+        return parse_table(path, text)
     return replace(table, rows=[[unquote(cell) for cell in row] for row in table.rows])
-
-
-def _without_comments(table: Table) -> Table:
-    if not any(row[0][:2] == "# " for row in table.rows):
-        return table
-    return table.where([len(row) > 1 or row[0][:2] != "# " for row in table.rows])
 
 
 def _body(table: Table, header: int) -> Table:

@@ -19,6 +19,9 @@ logger = logging.getLogger(__name__)
 UNNAMED = "event"
 """The class of an event that has no label."""
 
+JSON_ENTRY = "entry"
+"""What a message counts in JSON, whose lines mean nothing."""
+
 _MISSING = frozenset({"", "-", "NA", "N/A", "n/a", "#N/A", "nan", "NaN", "None", "null", "NULL"})
 _RAVEN_ENDING = re.compile(r"(?<=.)(\.Table\.\d+)?\.selections$", re.IGNORECASE)
 
@@ -31,6 +34,10 @@ class ImpliedName(str):
 
 class NotLabelsError(SedjaxError):
     """A file that holds something else, as opposed to labels with a mistake."""
+
+
+class FileListError(NotLabelsError):
+    """A list of recordings and their durations, which often lies beside labels."""
 
 
 class Columns(NamedTuple):
@@ -105,7 +112,7 @@ def read_events(table: Table, columns: Columns, *, allow_unnamed: bool = False) 
 
 
 def _texts(table: Table, column: int) -> list[str]:
-    if table.unit != "line":  # JSON holds any text as it is
+    if table.unit == JSON_ENTRY:  # JSON holds any text as it is
         return [row[column] for row in table.rows]
     return restore(table.column(column))
 
