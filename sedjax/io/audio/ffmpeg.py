@@ -36,13 +36,13 @@ def open_source(path: Path, unfinished: bool) -> Source:
         if len(container.streams.audio) > 1:
             logger.warning("%s: has several sound tracks; only the first is used", path)
         # The header of HE-AAC understates both rate and channels, so ask the decoder.
-        first = next(container.decode(track), None)
+        first = next(_frames(container, track), None)
         rate, layout = (first.rate, first.layout) if first else (track.rate, track.layout)
         if not rate:  # FFmpeg took the name's word for the format
             raise SedjaxError(f"{path}: {_NOT_AUDIO}")
         duration = max(container.duration or 0, 0) / av.time_base
         if unfinished and container.format.name == "wav" and track.bit_rate:
-            duration = 8 * container.size / track.bit_rate
+            duration = 8 * path.stat().st_size / track.bit_rate
         decode = partial(_decode, path, options)
         return Source(str(path), rate, layout.nb_channels, duration, decode)
 
@@ -74,8 +74,20 @@ def _decode(path: Path, options: dict[str, str]) -> Iterator[np.ndarray]:
     with _open(path, options, "is truncated or damaged") as container:
         track = _sound_track(container, path)
         origin = max(container.start_time or 0, 0) / av.time_base
-        frames = _of_one_format(container.decode(track), path)
+        frames = _of_one_format(_frames(container, track), path)
         yield from _lay_out(frames, origin, _end_time(container, track), path)
+
+
+def _frames(container: InputContainer, track: av.AudioStream) -> Iterator[av.AudioFrame]:
+    for packet in container.demux(track):
+        try:
+            yield from track.decode(packet)
+        except av.InvalidDataError:
+            # Padding, and the tags between joined MP3 files, reach the decoder as if audio.
+            content = bytes(packet).lstrip(b"\0")
+            is_filler = not content or content.startswith((b"ID3", b"TAG", b"APETAGEX"))
+            if container.format.name != "mp3" or not is_filler:
+                raise
 
 
 def _end_time(container: InputContainer, track: av.AudioStream) -> float:

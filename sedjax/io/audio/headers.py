@@ -13,6 +13,7 @@ from typing import BinaryIO, NamedTuple
 
 MAX_CHUNKS = 10_000  # a walk gives up after this many, and leaves the file to the decoder
 MAX_OGG_PAGE = 65_307
+UNKNOWN_SIZE = 2**62  # and above: a placeholder in a 64-bit field
 
 
 class TruncatedError(Exception):
@@ -81,7 +82,10 @@ def _plan(file: _Bytes) -> Plan:
     if magic == b"OggS":
         return _plan_ogg(file)
     if magic in _CHUNKED:
-        file.require(sum(_audio_chunk(file, _CHUNKED[magic])))
+        start, size = _audio_chunk(file, _CHUNKED[magic])
+        if size >= UNKNOWN_SIZE:
+            return Plan(unfinished=True)
+        file.require(start + size)
     elif magic == b".snd":
         start, size = file.unpack(">Ii", 4)  # a size of -1 means up to the end
         file.require(start + size)
@@ -120,7 +124,7 @@ def _plan_wav(file: _Bytes) -> Plan:
     placeholder = 0x7FFF_0000 <= size <= 0x8000_0000 or size >= 0xFFFF_0000
     if file.read(12, 4) == b"ds64":
         (size,) = file.unpack("<Q", 28)
-        placeholder = size >= 2**62
+        placeholder = size >= UNKNOWN_SIZE
     if (placeholder and start + size > file.size) or _audio_goes_on(file, start, size):
         return Plan(libsndfile=False, unfinished=True)
     file.require(start + size)

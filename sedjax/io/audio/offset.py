@@ -31,7 +31,7 @@ def remove_offset(segments: Iterable[np.ndarray], sample_rate: int) -> Iterator[
 def _resting_level(segment: np.ndarray, cell: int) -> tuple[np.ndarray, np.ndarray]:
     """The offset and how unsure it is, each `[channels, 1]`.
 
-    It is the average of short cells' means, weighted by 1 / doubt², or exactly the value of
+    It is the average of short cells' means, weighted by 1 / doubt, or exactly the value of
     digital silence where there is some. A cell is doubtful if it is loud or lies far from the
     others, as a clipped plateau does.
     """
@@ -43,7 +43,7 @@ def _resting_level(segment: np.ndarray, cell: int) -> tuple[np.ndarray, np.ndarr
     means[:, -1] *= cell / (length - starts[-1])  # the last cell takes the remainder
     median = np.sort(means, axis=1)[:, len(starts) // 2, None]
     doubts = spans + np.abs(means - median) + 1e-30
-    weights = doubts**-2
+    weights = 1 / doubts  # on real clips, its square lets a few cells of rumble decide
     average = (weights * means).sum(axis=1) / weights.sum(axis=1)
     surest = np.arange(len(segment)), doubts.argmin(axis=1)
     offset = np.where(spans[surest] == 0, highs[surest], average)

@@ -30,7 +30,7 @@ def load(audio, sample_rate=None):
 
 
 def error_db(found, expected):
-    """A shift of one sample takes `chirps` to about -6 dB."""
+    """Relative to `expected`. A shift of one sample takes `chirps` above -10 dB."""
     return 10 * np.log10(np.sum((found - expected) ** 2) / np.sum(expected**2) + 1e-30)
 
 

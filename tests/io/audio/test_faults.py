@@ -43,6 +43,14 @@ def test_truncation_behind_much_metadata(tmp_path):
         open_audio(tmp_path / "a.wav")
 
 
+@pytest.mark.parametrize("kind", ["flac", "ogg", "mp3"])
+def test_damage_in_the_middle(tmp_path, kind):
+    path = write(tmp_path / f"a.{kind}", noise(6 * RATE))
+    patch(path, path.stat().st_size // 2, np.random.default_rng(0).bytes(2000))
+    with pytest.raises(SedjaxError, match="truncated or damaged"):
+        load(path)
+
+
 def test_flac_that_ends_between_frames(tmp_path):
     path = patch(write(tmp_path / "a.flac", noise(RATE)), 22, struct.pack(">I", 2 * RATE))
     with pytest.raises(SedjaxError, match=r"holds 1\.000 s of the 2\.000 s"):
@@ -77,8 +85,11 @@ def test_unfilled_wav_length_is_read_with_a_warning(tmp_path, caplog, riff_size,
     assert error_db(load(path), chirps(RATE)) < -60
 
 
-def test_unfilled_rf64_length(tmp_path, caplog):
-    path = patch(write(tmp_path / "a.rf64", chirps(RATE), subtype="PCM_24"), 20, bytes(24))
+@pytest.mark.parametrize(
+    ("name", "position", "size"), [("a.rf64", 20, bytes(24)), ("a.w64", 96, b"\xff" * 7 + b"\x7f")]
+)
+def test_unfilled_64_bit_length(tmp_path, caplog, name, position, size):
+    path = patch(write(tmp_path / name, chirps(RATE), subtype="PCM_24"), position, size)
     assert error_db(load(path), chirps(RATE)) < -60
     assert "never filled in" in caplog.text
 

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -83,6 +84,17 @@ def test_sound_that_starts_after_the_picture_keeps_the_videos_times(tmp_path, na
     assert error_db(load(late), np.r_[np.zeros(8000), chirps(RATE)]) < LOSSY
 
 
+def test_only_the_first_of_several_tracks_is_used_and_that_is_said(tmp_path, caplog):
+    with av.open(str(tmp_path / "a.mka"), "w") as container:
+        tracks = [container.add_stream("flac", rate=RATE, layout="mono") for _ in range(2)]
+        for track, samples in zip(tracks, [chirps(RATE), noise(RATE)], strict=True):
+            frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
+            frame.rate, frame.pts = RATE, 0
+            container.mux(track.encode(frame) + track.encode())
+    assert_holds_chirps(tmp_path / "a.mka", LOSSLESS)
+    assert "a.mka: has several sound tracks" in caplog.text
+
+
 def test_a_dropout_does_not_shift_what_follows(tmp_path):
     sound, cut = chirps(RATE), 16 * 1024
     path = encode(
@@ -105,6 +117,12 @@ def test_files_joined_end_to_end_are_read_whole(tmp_path, capfd, name):
     path.write_bytes(b"".join(write(path, chirps(44_100), 44_100).read_bytes() for _ in range(2)))
     assert len(load(path)) / RATE == pytest.approx(4, abs=0.15)
     assert capfd.readouterr().err == ""
+
+
+def test_mp3_with_tags_in_the_middle_and_padding_at_the_end(tmp_path):
+    path = encode(tmp_path / "a.mp3", chirps(44_100), 44_100, "libmp3lame")
+    path.write_bytes(2 * path.read_bytes() + bytes(3000))
+    assert len(load(path)) / RATE == pytest.approx(4, abs=0.15)
 
 
 def test_odd_mp3_tags_make_no_noise(tmp_path, capfd):

@@ -106,7 +106,7 @@ def test_digital_silence_between_lopsided_sounds_stays_zero():
 def test_a_clipped_plateau_is_not_taken_for_silence():
     samples = noise(RATE, level=0.01)
     samples[4000:6000] = 1
-    np.testing.assert_allclose(load(samples, RATE), samples, atol=1e-3)
+    np.testing.assert_allclose(load(samples, RATE), samples, atol=0.02)
 
 
 def test_a_drifting_offset_is_followed_without_steps():
