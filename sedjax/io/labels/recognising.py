@@ -27,7 +27,7 @@ _AUDACITY_OR_RAVEN = re.compile(r"\s*([\d.,]+\t[\d.,]+\t[^\t\r\n]*(\r|\n|\Z)|Sel
 
 def read_label_file(path: Path, implied: ImpliedName) -> LabelFile:
     text = read_text(path)
-    if _JSON.match(text):
+    if _JSON.match(text) or (path.suffix == ".json" and "{" in text):
         return read_json(path, text, implied)
     table = _parse(path, text)
     if "#" in text:  # comments

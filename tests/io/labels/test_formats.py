@@ -90,6 +90,11 @@ def test_json_forms(read, document):
     assert read(json.dumps(document, indent=1)) == {"a.wav": [Event(0.5, 1, "dog")]}
 
 
+def test_a_comment_above_json_is_reported_as_json(read):
+    with pytest.raises(SedjaxError, match="line 1: is not valid JSON"):
+        read("// night 3\n" + json.dumps([DOG]), "a.json")
+
+
 def test_json_without_names(read):
     assert read(json.dumps([DOG | {"event_label": 1}])) == {"labels": [Event(0.5, 1, "1")]}
 
