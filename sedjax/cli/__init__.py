@@ -6,9 +6,13 @@ import sys
 import typer
 
 from sedjax.cli.console import MessageHandler, say
+from sedjax.cli.psds import psds
+from sedjax.cli.score import score
 from sedjax.errors import SedjaxError, UsageError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(score)
+app.command()(psds)
 
 
 @app.callback()

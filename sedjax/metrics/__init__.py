@@ -1,1 +1,30 @@
-"""Scores."""
+"""Event-based, segment-based and intersection-based scores. NumPy only."""
+
+from sedjax.metrics.counts import Counts, Metrics, Summary, Tally
+from sedjax.metrics.intervals import Interval, bootstrap, compare
+from sedjax.metrics.psds.all_thresholds import psds_from_scores
+from sedjax.metrics.psds.curve import SCENARIO_1, SCENARIO_2, Psds, PsdsSettings
+from sedjax.metrics.psds.operating_points import psds_from_events
+from sedjax.metrics.psds.timeline import ScoreTable
+from sedjax.metrics.scoring import Scores, score, score_events, score_segments
+
+__all__ = [
+    "SCENARIO_1",
+    "SCENARIO_2",
+    "Counts",
+    "Interval",
+    "Metrics",
+    "Psds",
+    "PsdsSettings",
+    "ScoreTable",
+    "Scores",
+    "Summary",
+    "Tally",
+    "bootstrap",
+    "compare",
+    "psds_from_events",
+    "psds_from_scores",
+    "score",
+    "score_events",
+    "score_segments",
+]

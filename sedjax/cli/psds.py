@@ -1,0 +1,75 @@
+"""`sedjax psds`"""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from sedjax.cli.results import print_json, print_table
+
+if TYPE_CHECKING:
+    from sedjax.metrics import Psds, PsdsSettings
+
+
+def psds(
+    reference: Annotated[Path, Argument(help="The true events: a label file or a folder.")],
+    estimates: Annotated[
+        Path, Argument(help="A folder: a table per operating point, or a score table per file.")
+    ],
+    durations: Annotated[Path, Option(help="A table with the columns filename and duration.")],
+    scenario: Annotated[
+        int, Option(min=1, max=2, help="DCASE's settings; the next six options change them.")
+    ] = 1,
+    dtc: Annotated[
+        float | None, Option(help="The share of a detection that must be right.")
+    ] = None,
+    gtc: Annotated[float | None, Option(help="The share of an event to be detected.")] = None,
+    cttc: Annotated[
+        float | None, Option(help="The share on another class that makes a cross-trigger.")
+    ] = None,
+    alpha_ct: Annotated[float | None, Option(help="The cost of cross-triggers.")] = None,
+    alpha_st: Annotated[float | None, Option(help="The cost of unequal classes.")] = None,
+    max_efpr: Annotated[
+        float | None, Option(help="The false positives an hour at which the curve ends.")
+    ] = None,
+    plot: Annotated[Path | None, Option(help="Draw the curve: a .png, .svg or .pdf file.")] = None,
+    json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """The polyphonic sound detection score, over all of a system's thresholds."""
+    from sedjax.metrics import SCENARIO_1, SCENARIO_2
+
+    changes = {"detection_tolerance": dtc, "ground_truth_tolerance": gtc}
+    changes |= {"cross_trigger_tolerance": cttc, "alpha_ct": alpha_ct}
+    changes |= {"alpha_st": alpha_st, "max_efpr": max_efpr}
+    given = {name: value for name, value in changes.items() if value is not None}
+    settings = replace((SCENARIO_1, SCENARIO_2)[scenario - 1], **given)
+
+    result, source = _evaluate(reference, estimates, durations, settings)
+    if plot:
+        from sedjax.report.psds import plot_psds
+
+        plot_psds(result, plot)
+    if json:
+        summary = {"psds": result.value, "classes": result.classes}
+        print_json(summary | {"source": source, "settings": asdict(settings)})
+    else:
+        print(f"PSDS {result.value:.6f}, from {source}\n{settings.describe()}\n")
+        rows = [(label, f"{area:.4f}") for label, area in result.classes.items()]
+        print_table(["class", "area"], rows)
+
+
+def _evaluate(
+    reference: Path, estimates: Path, durations: Path, settings: "PsdsSettings"
+) -> "tuple[Psds, str]":
+    from sedjax.io.estimates import read_labels_for, read_operating_points, read_score_tables
+    from sedjax.io.score_tables import read_durations
+    from sedjax.metrics import psds_from_events, psds_from_scores
+
+    seconds = read_durations(durations)
+    truth = read_labels_for(reference, seconds)
+    if tables := read_score_tables(estimates):
+        return psds_from_scores(truth, tables, seconds, settings), "score tables"
+    # In the same folder, the reference would pass for a perfect operating point.
+    points = read_operating_points(estimates, seconds, skip=[reference, durations])
+    return psds_from_events(truth, points, seconds, settings), "operating points"

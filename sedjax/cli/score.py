@@ -1,0 +1,136 @@
+"""`sedjax score`"""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from sedjax.cli.results import print_json, print_table
+
+if TYPE_CHECKING:
+    from sedjax.metrics import Counts, Interval, Metrics, Summary
+
+HEADINGS = ("F1", "precision", "recall", "error rate")
+
+
+def score(
+    reference: Annotated[Path, Argument(help="The true events: a label file or a folder.")],
+    estimate: Annotated[Path, Argument(help="The detected events, in any label format.")],
+    collar: Annotated[float, Option(help="Seconds by which an onset may be off.")] = 0.2,
+    offset_fraction: Annotated[
+        float, Option(help="An offset may be off by this share of the length, or by the collar.")
+    ] = 0.2,
+    onset_only: Annotated[bool, Option("--onset-only", help="Ignore the offsets.")] = False,
+    segment: Annotated[float, Option(help="Seconds in a segment.")] = 1.0,
+    ci: Annotated[bool, Option("--ci", help="Add bootstrap intervals over files.")] = False,
+    against: Annotated[
+        Path | None, Option(help="Another estimate: add the difference, with a paired interval.")
+    ] = None,
+    confidence: Annotated[float, Option(help="The level of the intervals.")] = 0.95,
+    resamples: Annotated[int, Option(help="How often the files are drawn.")] = 1000,
+    seed: Annotated[int, Option(help="The seed of the draws.")] = 0,
+    json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Event-based and segment-based F1, precision, recall and error rate."""
+    from sedjax import metrics
+    from sedjax.io.estimates import read_labels_for
+    from sedjax.io.labels import read_labels
+
+    truth = read_labels(reference)
+    rules: dict[str, Any] = {"collar": collar, "offset_fraction": offset_fraction}
+    rules |= {"onset_only": onset_only, "segment": segment}
+    draws: dict[str, Any] = {"confidence": confidence, "resamples": resamples, "seed": seed}
+
+    def counts_of(path: Path) -> "dict[str, Counts]":
+        return metrics.score(truth, read_labels_for(path, truth), **rules)._asdict()
+
+    counts = counts_of(estimate)
+    others = counts_of(against) if against else {}
+    intervals = {kind: metrics.bootstrap(counts[kind], **draws) for kind in counts if ci}
+    gaps = {kind: metrics.compare(counts[kind], others[kind], **draws) for kind in others}
+
+    if json:
+        result = {kind: _as_json(counts[kind], intervals.get(kind)) for kind in counts}
+        if gaps:
+            result["difference"] = {kind: _interval_json(gap) for kind, gap in gaps.items()}
+        settings = rules | (draws if ci or against else {})
+        print_json(result | {"files": len(truth), "settings": settings})
+        return
+    for kind, title in _titles(**rules).items():
+        print(title + (f"; {100 * confidence:g}% intervals over files" if ci else ""))
+        _print_counts(counts[kind], intervals.get(kind))
+        if against:
+            print(f"{estimate} minus {against}; {100 * confidence:g}% paired intervals over files")
+            _print_rows(HEADINGS, _interval_rows(gaps[kind], sign="+"))
+
+
+def _rows(summary: "Summary") -> "list[tuple[str, Metrics]]":
+    return [("micro", summary.micro), ("macro", summary.macro), *summary.classes.items()]
+
+
+def _nested(summary: "Summary") -> dict[str, Any]:
+    classes = {label: each._asdict() for label, each in summary.classes.items()}
+    return {"micro": summary.micro._asdict(), "macro": summary.macro._asdict(), "classes": classes}
+
+
+def _as_json(counts: "Counts", interval: "Interval | None") -> dict[str, Any]:
+    result = _nested(counts.summary)
+    result["micro"] |= counts.total._asdict()
+    for label, tally in counts.tallies.items():
+        result["classes"][label] |= tally._asdict()
+    return _with_bounds(result, interval) if interval else result
+
+
+def _interval_json(interval: "Interval") -> dict[str, Any]:
+    return _with_bounds(_nested(interval.value), interval)
+
+
+def _with_bounds(result: dict[str, Any], interval: "Interval") -> dict[str, Any]:
+    entries = [result["micro"], result["macro"], *map(result["classes"].get, interval.low.classes)]
+    bounds = zip(entries, _rows(interval.low), _rows(interval.high), strict=True)
+    for entry, (_, low), (_, high) in bounds:
+        entry["ci"] = {name: [low[i], high[i]] for i, name in enumerate(low._fields)}
+    return result
+
+
+def _titles(
+    collar: float, offset_fraction: float, onset_only: bool, segment: float
+) -> dict[str, str]:
+    offsets = f"offsets within that or {100 * offset_fraction:g}% of the length"
+    return {
+        "event": f"Events: onsets within {collar:g} s, {'any offset' if onset_only else offsets}",
+        "segment": f"Segments of {segment:g} s",
+    }
+
+
+def _print_counts(counts: "Counts", interval: "Interval | None") -> None:
+    if interval:
+        _print_rows(HEADINGS, _interval_rows(interval))
+        return
+    tallies = [counts.total, ("", "", ""), *counts.tallies.values()]
+    rows = (
+        [name, *map(_number, values), *map(str, tally)]
+        for (name, values), tally in zip(_rows(counts.summary), tallies, strict=True)
+    )
+    _print_rows((*HEADINGS, *counts.total._fields), rows)
+
+
+def _interval_rows(interval: "Interval", sign: str = "") -> Iterator[list[str]]:
+    for (name, values), (_, lows), (_, highs) in zip(*map(_rows, interval), strict=True):
+        cells = (
+            "{} [{}, {}]".format(*(_number(number, sign) for number in numbers))
+            for numbers in zip(values, lows, highs, strict=True)
+        )
+        yield [name, *cells]
+
+
+def _print_rows(headings: tuple[str, ...], rows: Iterator[list[str]]) -> None:
+    micro, macro, *classes = rows
+    print_table(["", *headings], [micro, macro], classes)
+    print()
+
+
+def _number(value: float, sign: str = "") -> str:
+    return "-" if math.isnan(value) else f"{value:{sign}.4f}"

@@ -1,0 +1,81 @@
+"""Count estimates whose onset, and perhaps offset, lie close to those of a reference event."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sedjax.errors import SedjaxError, UsageError
+from sedjax.metrics.arrays import EventArrays, Integers, expand, keys, sums
+from sedjax.metrics.counts import Counts
+from sedjax.metrics.matching import first_come_matching, largest_matching
+from sedjax.metrics.pairing import Pairing
+
+# Pairs of events within one collar. Only a collar far wider than the gaps comes near the limit.
+MAX_PAIRS = 5_000_000
+MAX_PAIRS_PER_EVENT = 50
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """Onsets within `collar` s; offsets within that or `offset_fraction` of the true length."""
+
+    collar: float
+    offset_fraction: float
+    onset_only: bool
+
+    def __post_init__(self) -> None:
+        for name, value in (("collar", self.collar), ("offset fraction", self.offset_fraction)):
+            if not 0 <= value < math.inf:
+                raise UsageError(f"the {name} must be a number from 0 up, not {value}")
+
+
+def event_counts(pairing: Pairing, tolerance: Tolerance) -> Counts:
+    files, labels, reference, estimate = pairing
+    hit, used = largest_matching(
+        *_close_pairs(reference, estimate, reference.track, estimate.track, tolerance)
+    )
+    missed, spare = _without(reference, hit), _without(estimate, used)
+    confused = first_come_matching(*_close_pairs(missed, spare, missed.file, spare.file, tolerance))
+
+    cell_file, cell_label, cell = pairing.cells()
+    members = (cell[hit], cell[reference.size :], cell[: reference.size])
+    tally = np.array([np.bincount(cells, minlength=cell_file.size) for cells in members], float)
+    substitutions = sums(missed.file[confused], np.ones(confused.size), len(files))
+    return Counts(files, labels, cell_file, cell_label, tally, substitutions)
+
+
+def _without(events: EventArrays, positions: Integers) -> EventArrays:
+    return events.take(np.delete(np.arange(events.size), positions))
+
+
+def _close_pairs(
+    reference: EventArrays,
+    estimate: EventArrays,
+    reference_group: Integers,
+    estimate_group: Integers,
+    tolerance: Tolerance,
+) -> tuple[Integers, Integers]:
+    """Positions of the references and estimates of one group that are within the tolerance."""
+    onsets = keys(estimate_group, estimate.onset)
+    order = onsets.argsort(kind="stable")
+    # `onset + collar` rounds differently from the exact test below, so search a little wider.
+    reach = tolerance.collar + 1e-9 * (tolerance.collar + reference.onset)
+    start = onsets[order].searchsorted(keys(reference_group, reference.onset - reach), "left")
+    stop = onsets[order].searchsorted(keys(reference_group, reference.onset + reach), "right")
+    _check_crowding(int((stop - start).sum()), reference.size + estimate.size, tolerance.collar)
+    rows, ranks = expand(start, stop)
+    columns = order[ranks]
+    close = np.abs(reference.onset[rows] - estimate.onset[columns]) <= tolerance.collar
+    if not tolerance.onset_only:
+        slack = np.maximum(tolerance.collar, tolerance.offset_fraction * reference.length)
+        close &= np.abs(reference.offset[rows] - estimate.offset[columns]) <= slack[rows]
+    return rows[close], columns[close]
+
+
+def _check_crowding(pairs: int, events: int, collar: float) -> None:
+    if pairs > max(MAX_PAIRS, MAX_PAIRS_PER_EVENT * events):
+        raise SedjaxError(
+            f"{pairs:,} pairs of events start within {collar:g} s of each other, too many to "
+            "match; use a smaller collar, or remove repeated rows"
+        )

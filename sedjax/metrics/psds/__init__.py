@@ -1,0 +1,1 @@
+"""The polyphonic sound detection score, from operating points or exactly from scores."""

@@ -1,0 +1,132 @@
+"""PSDS from frame scores, exactly: over every threshold at which a detection changes."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sedjax.errors import SedjaxError
+from sedjax.metrics.arrays import EventArrays, EventsByFile, Flags, Floats, Integers, sums
+from sedjax.metrics.names import match_names
+from sedjax.metrics.pairing import examples, report_strays
+from sedjax.metrics.psds.curve import SCENARIO_1, Points, Psds, PsdsSettings, psds_from_points
+from sedjax.metrics.psds.runs import Runs, find_runs
+from sedjax.metrics.psds.timeline import Coverage, ScoreTable, Timeline
+from sedjax.metrics.psds.truth import Durations, Truth, prepare_truth
+
+logger = logging.getLogger(__name__)
+
+TIME_DECIMALS = 6  # sed_scores_eval also compares overlaps to the microsecond
+
+
+def psds_from_scores(
+    reference: EventsByFile,
+    tables: Mapping[str, ScoreTable],
+    durations: Durations,
+    settings: PsdsSettings = SCENARIO_1,
+) -> Psds:
+    """A detection is a run of frames above a threshold; smooth the scores first if you wish.
+
+    `durations` gives the seconds of every file that is scored, and each needs a table.
+    """
+    truth = prepare_truth(reference, durations)
+    timeline = Timeline(_tables_in_order(tables, truth))
+    truth.report_unknown(timeline.labels)
+    if unscored := [label for label in truth.labels if label not in timeline.labels]:
+        logger.warning("never found, as the score tables lack them: %s", examples(unscored))
+    covered = [
+        timeline.coverage(events).seconds for events in (truth.events if settings.alpha_ct else ())
+    ]
+    points = {
+        label: _class_points(number, timeline, truth, covered, settings)
+        for number, label in enumerate(truth.labels)
+    }
+    return psds_from_points(points, settings)
+
+
+def _tables_in_order(tables: Mapping[str, ScoreTable], truth: Truth) -> dict[str, ScoreTable]:
+    matches = match_names(tables, truth.files)
+    report_strays(tables, matches, truth.files)
+    names = {file: name for name, file in matches.items()}
+    if missing := [file for file in truth.files if file not in names]:
+        raise SedjaxError(f"there is no score table for {examples(missing)}")
+    return {names[file]: tables[names[file]] for file in truth.files}
+
+
+def _class_points(
+    label: int, timeline: Timeline, truth: Truth, covered: Sequence[Floats], settings: PsdsSettings
+) -> Points:
+    runs, steps = find_runs(timeline.scores(truth.labels[label]))
+    events = truth.events[label]
+    coverage = timeline.coverage(events)
+    needed = _needed(_gain(timeline.times, runs), settings.detection_tolerance)
+    relevant = _suffices(_gain(coverage.seconds, runs), needed)
+    false = runs.take(~relevant)
+
+    cost = np.zeros(false.start.size)
+    needed = _needed(_gain(timeline.times, false), settings.cross_trigger_tolerance)
+    for other, seconds in enumerate(covered):
+        if other != label:
+            cost += _suffices(_gain(seconds, false), needed) * truth.cross_trigger_cost(other)
+
+    found = _found(runs.take(relevant), steps, timeline.times, coverage, events, settings)
+    crossed = np.maximum(false.total(cost, steps), 0)  # adding and removing leaves rounding errors
+    return truth.points(label, found, false.total(np.ones(cost.size), steps), crossed, settings)
+
+
+class _Parts(NamedTuple):
+    """Runs that cover only part of an event."""
+
+    runs: Runs
+    event: Integers
+    seconds: Floats
+
+
+def _found(
+    runs: Runs,
+    steps: int,
+    times: Floats,
+    coverage: Coverage,
+    events: EventArrays,
+    settings: PsdsSettings,
+) -> Floats:
+    """How many events the relevant `runs` find at each step.
+
+    A long run can span thousands of events. Those wholly inside it are found, and only need
+    counting; just the first and the last can depend on other runs too.
+    """
+    onset, offset = times[runs.start], times[runs.stop]
+    first, last = coverage.ended[runs.start], coverage.begun[runs.stop] - 1
+    cut_first = (events.onset[first] < onset) | (events.offset[first] > offset)
+    cut_last = (last > first) & (events.offset[last] > offset)
+    whole = runs.total(last - first + 1 - cut_first - cut_last, steps)
+
+    run = np.concatenate([np.flatnonzero(cut_first), np.flatnonzero(cut_last)])
+    event = np.concatenate([first[cut_first], last[cut_last]])
+    end = np.minimum(offset[run], events.offset[event])
+    parts = _Parts(runs.take(run), event, end - np.maximum(onset[run], events.onset[event]))
+    needed = _needed(events.length, settings.ground_truth_tolerance)
+    return whole + _found_in_parts(parts, needed, steps)
+
+
+def _found_in_parts(parts: _Parts, needed: Floats, steps: int) -> Floats:
+    """Follow each event's covered seconds through the steps; they start and end at zero."""
+    step = np.concatenate([parts.runs.birth, parts.runs.death])
+    event = np.tile(parts.event, 2)
+    order = (event * steps + step).argsort()
+    seconds = np.concatenate([parts.seconds, -parts.seconds])[order].cumsum()
+    is_found = _suffices(seconds, needed[event[order]])
+    return sums(step[order], np.diff(is_found.astype(np.int64), prepend=0), steps).cumsum()
+
+
+def _gain(clock: Floats, runs: Runs) -> Floats:
+    return clock[runs.stop] - clock[runs.start]
+
+
+def _needed(length: Floats, tolerance: float) -> Floats:
+    return np.maximum(tolerance * length, 10.0**-TIME_DECIMALS).round(TIME_DECIMALS)
+
+
+def _suffices(seconds: Floats, needed: Floats) -> Flags:
+    return seconds.round(TIME_DECIMALS) >= needed

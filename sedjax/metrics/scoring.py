@@ -1,0 +1,62 @@
+"""Compare an estimate with a reference, event by event and segment by segment."""
+
+import logging
+from typing import NamedTuple
+
+from sedjax.metrics.counts import Counts
+from sedjax.metrics.event_based import Tolerance, event_counts
+from sedjax.metrics.pairing import Events, examples, pair_up
+from sedjax.metrics.segment_based import segment_counts
+
+logger = logging.getLogger(__name__)
+
+
+class Scores(NamedTuple):
+    event: Counts
+    segment: Counts
+
+
+def score(
+    reference: Events,
+    estimate: Events,
+    *,
+    collar: float = 0.2,
+    offset_fraction: float = 0.2,
+    onset_only: bool = False,
+    segment: float = 1.0,
+) -> Scores:
+    """Both `score_events` and `score_segments`, with a warning about unknown classes.
+
+    Each side is `{file name: events}`, or the list of events of a single recording.
+    """
+    tolerance = Tolerance(collar, offset_fraction, onset_only)
+    pairing = pair_up(reference, estimate)
+    scores = Scores(event_counts(pairing, tolerance), segment_counts(pairing, segment))
+    if unknown := [label for label, tally in scores.event.tallies.items() if not tally.references]:
+        logger.warning(
+            "classes that the reference lacks count as false alarms, outside the macro average: %s",
+            examples(unknown),
+        )
+    return scores
+
+
+def score_events(
+    reference: Events,
+    estimate: Events,
+    *,
+    collar: float = 0.2,
+    offset_fraction: float = 0.2,
+    onset_only: bool = False,
+) -> Counts:
+    """Hits are the largest one-to-one matching of events of the same file and class.
+
+    Onsets may differ by `collar` seconds. Unless `onset_only`, offsets may differ by the larger of
+    `collar` and `offset_fraction` of the reference event's length.
+    """
+    tolerance = Tolerance(collar, offset_fraction, onset_only)
+    return event_counts(pair_up(reference, estimate), tolerance)
+
+
+def score_segments(reference: Events, estimate: Events, *, segment: float = 1.0) -> Counts:
+    """A class is active in each stretch of `segment` seconds that one of its events overlaps."""
+    return segment_counts(pair_up(reference, estimate), segment)

@@ -1,0 +1,64 @@
+"""The curve whose area is the PSDS."""
+
+from pathlib import Path
+
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from sedjax.errors import UsageError
+from sedjax.io.atomic import whole_file
+from sedjax.metrics import Psds
+
+FORMATS = ("png", "svg", "pdf")
+NAMED_CLASSES = 10  # as many as there are distinct colours
+LONGEST_LABEL = 32
+
+
+def plot_psds(result: Psds, path: Path) -> None:
+    """Save the curve, in the format that the extension names."""
+    path = Path(path)
+    kind = path.suffix.lower().removeprefix(".")
+    if kind not in FORMATS:
+        raise UsageError(f"{path}: a plot's name must end in .png, .svg or .pdf")
+    with whole_file(path) as draft:
+        psds_figure(result).savefig(draft, format=kind, dpi=150)
+
+
+def psds_figure(result: Psds) -> Figure:
+    """The effective curve over its area, and each class's own curve."""
+    figure = Figure(figsize=(9, 5), layout="constrained")
+    axes = figure.subplots()
+    axes.fill_between(result.efpr, result.etpr, step="post", color="0.9", linewidth=0)
+    [curve] = axes.step(result.efpr, result.etpr, where="post", color="black", lw=2, zorder=3)
+    entries = [(curve, f"effective ({result.value:.3f})"), *_draw_classes(axes, result)]
+    axes.set(xlim=(0, result.settings.max_efpr), ylim=(0, 1.01))
+    axes.set(xlabel="effective false positives an hour", ylabel="share of events found")
+    axes.set_title(result.settings.describe(), fontsize="small", loc="left")
+    figure.suptitle(f"PSDS {result.value:.4f}", fontweight="bold")
+    axes.grid(alpha=0.3)
+    lines, names = zip(*entries, strict=True)
+    legend = figure.legend(lines, names, loc="outside right center", title="curve (area)")
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    return figure
+
+
+def _draw_classes(axes: Axes, result: Psds) -> list[tuple[Line2D, str]]:
+    """The legend's entries, best first. Of many classes, the weakest are those worth naming."""
+    ranked = sorted(result.classes, key=lambda label: -result.classes[label])
+    unnamed, named = ranked[:-NAMED_CLASSES], ranked[-NAMED_CLASSES:]
+
+    def draw(label: str, color: object) -> Line2D:
+        return axes.step(result.efpr, result.tpr[label], where="post", color=color, lw=1)[0]
+
+    grey = [draw(label, "0.75") for label in unnamed]
+    return [(line, f"{len(grey)} more") for line in grey[:1]] + [
+        (draw(label, colormaps["tab10"](rank)), f"{_short(label)} ({result.classes[label]:.3f})")
+        for rank, label in enumerate(named)
+    ]
+
+
+def _short(label: str) -> str:
+    return label if len(label) <= LONGEST_LABEL else label[: LONGEST_LABEL - 1] + "…"
