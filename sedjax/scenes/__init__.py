@@ -1,1 +1,7 @@
-"""Draw a recipe, then render it."""
+"""Scenes with known events: draw a recipe, then render it."""
+
+from sedjax.scenes.procedural import procedural_clips
+from sedjax.scenes.recipes import SceneSettings
+from sedjax.scenes.synthesis import synthesize
+
+__all__ = ["SceneSettings", "procedural_clips", "synthesize"]

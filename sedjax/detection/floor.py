@@ -1,0 +1,44 @@
+"""The noise floor, and how far sound stands above it."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, Int
+
+from sedjax.detection.windows import in_blocks, sliding_max
+
+QUIETEST = 1e-4  # about the magnitude that 16-bit rounding leaves in a band
+
+
+@partial(jax.jit, static_argnames=("block", "reach"))
+def noise_floor(
+    image: Float[Array, "frames bands"],
+    length: Int[Array, ""],
+    block: int,
+    reach: int,
+    depth: float,
+) -> Float[Array, "blocks bands"]:
+    """For each `block` of frames, each band's lowest block mean within `reach` blocks.
+
+    Only whole blocks in the first `length` frames count; with none, the floor is infinite. It is
+    never under `depth` times the highest mean in reach, so that digital silence has a floor too.
+    """
+    means = in_blocks(image, block, 0).mean(axis=1)
+    whole = (jnp.arange(len(means)) < length // block)[:, None]
+    lowest = -sliding_max(jnp.where(whole, -means, -jnp.finfo(image.dtype).max), reach)
+    highest = sliding_max(jnp.where(whole, means, 0).max(axis=1, keepdims=True), reach)
+    return jnp.maximum(lowest, jnp.maximum(depth * highest, QUIETEST))
+
+
+@partial(jax.jit, static_argnames="block")
+def excess_energy(
+    image: Float[Array, "frames bands"],
+    floor: Float[Array, "blocks bands"],
+    block: int,
+    margin: float,
+) -> Float[Array, " frames"]:
+    """The mean over bands of what exceeds `margin` floors, in units of each band's floor."""
+    ratio = in_blocks(image, block, 0) * (1 / floor[:, None])
+    return jnp.maximum(ratio - margin, 0).mean(axis=-1).reshape(-1)[: len(image)]

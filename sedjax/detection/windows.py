@@ -1,0 +1,49 @@
+"""Sums and maxima over sliding windows, in time that does not grow with the window."""
+
+from collections.abc import Callable
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Float, Shaped
+
+
+def in_blocks(values: Shaped[Array, "n *rest"], size: int, fill: float) -> Array:
+    """Reshape to `[blocks, size, *rest]`, filling the last block."""
+    padding = [(0, -len(values) % size)] + [(0, 0)] * (values.ndim - 1)
+    return jnp.pad(values, padding, constant_values=fill).reshape(-1, size, *values.shape[1:])
+
+
+def _delay(values: Array, steps: int, fill: float) -> Array:
+    padding = [(steps, -steps, 0)] + [(0, 0, 0)] * (values.ndim - 1)
+    return lax.pad(values, jnp.asarray(fill, values.dtype), padding)
+
+
+def _trailing(
+    combine: Callable[[Array, Array], Array], values: Array, width: int, fill: float
+) -> Array:
+    """Combine each value with the `width - 1` before it, doubling the span bit by bit."""
+    result, span = values, 1
+    for bit in f"{width:b}"[1:]:
+        result, span = combine(result, _delay(result, span, fill)), 2 * span
+        if bit == "1":
+            result, span = combine(values, _delay(result, 1, fill)), span + 1
+    return result
+
+
+@partial(jax.jit, static_argnames="width")
+def box_filter(values: Float[Array, "n *rest"], width: int) -> Float[Array, "n *rest"]:
+    """The causal sum of the last `width` values.
+
+    A difference of running sums would lose a quiet sound that follows a loud one.
+    """
+    return _trailing(jnp.add, values, width, 0)
+
+
+@partial(jax.jit, static_argnames="reach")
+def sliding_max(values: Float[Array, "n *rest"], reach: int) -> Float[Array, "n *rest"]:
+    """The maximum from `reach` before each value to `reach` after it."""
+    padding = [(0, reach)] + [(0, 0)] * (values.ndim - 1)
+    padded = jnp.pad(values, padding, constant_values=-jnp.inf)
+    return _trailing(jnp.maximum, padded, 2 * reach + 1, -jnp.inf)[reach:]

@@ -1,0 +1,72 @@
+"""The spectrogram image feature (SIF) of paper A, and its patches."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float, Int
+
+from sedjax.features.bands import band_spectrogram, safe_sqrt
+from sedjax.features.fourier import Framing
+
+
+@dataclass(frozen=True)
+class SifSettings:
+    """Lengths in samples. At 16 kHz the defaults are paper A's 25 ms windows every 5 ms."""
+
+    window: int = 400
+    hop: int = 80
+    fft: int = 512
+    bands: int = 52
+
+    @property
+    def framing(self) -> Framing:
+        return Framing(self.window, self.hop, self.fft)
+
+
+def linear_bands(bins: int, bands: int) -> Float[np.ndarray, "bins bands"]:
+    """Means over bands of equal width; a bin on a border is shared in proportion."""
+    edges = np.linspace(0, bins, bands + 1)
+    index = np.arange(bins)[:, None]
+    overlap = np.minimum(index + 1, edges[1:]) - np.maximum(index, edges[:-1])
+    return (np.maximum(overlap, 0) * bands / bins).astype(np.float32)
+
+
+@partial(jax.jit, static_argnames="settings")
+def sif(
+    audio: Float[Array, "*batch samples"], settings: SifSettings
+) -> Float[Array, "*batch frames bands"]:
+    """STFT magnitudes averaged in linear bands. Normalising and denoising are done per patch."""
+    weights = jnp.asarray(linear_bands(settings.framing.bins, settings.bands))
+    return band_spectrogram(audio, settings.framing, weights)
+
+
+@partial(jax.jit, static_argnames="width")
+def extract_patches(
+    image: Float[Array, "frames bands"],
+    centres: Int[Array, " patches"],
+    width: int,
+    length: Int[Array, ""] | int,
+) -> Float[Array, "patches width bands"]:
+    """Frames `centre - width // 2` onwards, with zeros outside the first `length` frames."""
+    frames = centres[:, None] + jnp.arange(width) - width // 2
+    inside = (frames >= 0) & (frames < length)
+    return jnp.where(inside[..., None], image.at[frames].get(mode="clip"), 0)
+
+
+@partial(jax.jit, static_argnames="compression")
+def denoise_patches(
+    patches: Float[Array, "patches width bands"],
+    noise: Float[Array, "patches #bands"],
+    compression: float,
+) -> Float[Array, "patches width bands"]:
+    """Subtract `noise`, scale each patch to a peak of 1 and raise it to the power `compression`."""
+    above = jnp.maximum(patches - noise[:, None], 0)
+    peak = above.max(axis=(1, 2), keepdims=True)
+    scaled = above * (1 / jnp.where(peak > 0, peak, 1))
+    if compression == 0.5:  # many times faster than a general power
+        return safe_sqrt(scaled)
+    return jnp.where(scaled > 0, jnp.where(scaled > 0, scaled, 1) ** compression, 0)

@@ -1,0 +1,46 @@
+"""The log-mel spectrogram."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float
+
+from sedjax.features.bands import band_spectrogram
+from sedjax.features.fourier import Framing
+
+
+@dataclass(frozen=True)
+class MelSettings:
+    """Paper B's front end. Lengths are samples and frequencies are hertz."""
+
+    sample_rate: int = 44_100
+    window: int = 1764
+    hop: int = 882
+    fft: int = 1764
+    bands: int = 128
+    lowest: float = 300.0
+    highest: float = 22_050.0
+    floor: float = 1e-5  # added before the logarithm
+
+
+def mel_bands(settings: MelSettings) -> Float[np.ndarray, "bins bands"]:
+    """Triangles of peak 1, evenly spaced in mel = 2595 log10(1 + f / 700)."""
+    edges = np.geomspace(700 + settings.lowest, 700 + settings.highest, settings.bands + 2) - 700
+    hertz = np.fft.rfftfreq(settings.fft, 1 / settings.sample_rate)[:, None]
+    rising = (hertz - edges[:-2]) / (edges[1:-1] - edges[:-2])
+    falling = (edges[2:] - hertz) / (edges[2:] - edges[1:-1])
+    return np.maximum(0, np.minimum(rising, falling)).astype(np.float32)
+
+
+@partial(jax.jit, static_argnames="settings")
+def log_mel(
+    audio: Float[Array, "*batch samples"], settings: MelSettings
+) -> Float[Array, "*batch frames bands"]:
+    """The natural logarithm of mel-weighted STFT magnitudes."""
+    framing = Framing(settings.window, settings.hop, settings.fft)
+    bands = band_spectrogram(audio, framing, jnp.asarray(mel_bands(settings)))
+    return jnp.log(bands + settings.floor)

@@ -1,0 +1,113 @@
+"""Paper A's scenes: clips at random times, cut short and mixed with noise."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Float, Int, Integer
+
+from sedjax.errors import SedjaxError
+from sedjax.events import seconds_to_samples
+from sedjax.scenes.bank import ClipBank, Clips, audible_part, pack
+from sedjax.settings import MAX_SEED, check_range, check_ranges, ranged
+
+
+@dataclass(frozen=True)
+class SceneSettings:
+    """`scenes` of `duration` seconds with `events` clips each; `trim` drops clips' silent ends."""
+
+    scenes: int = ranged(100, 1, 100_000)
+    duration: float = ranged(60.0, 0.5, 600)
+    events: int = ranged(15, 1, 1000)
+    trim: bool = False
+    seed: int = ranged(0, 0, MAX_SEED)
+
+    def __post_init__(self) -> None:
+        check_ranges(self)
+
+
+def check_condition(keep: float, snr: float | None) -> None:
+    check_range("keep", keep, 0.001, 1)
+    if snr is not None:
+        check_range("snr", snr, -60, 120)
+
+
+class Recipe(NamedTuple):
+    """Which clips of a bank a scene holds, and the sample at which each starts."""
+
+    clips: Int[Array, " events"]
+    onsets: Int[Array, " events"]
+
+
+def scene_bank(clips: Clips, settings: SceneSettings, sample_rate: int) -> ClipBank:
+    """The clips as scenes use them: trimmed if asked, and no longer than a scene."""
+    limit = seconds_to_samples(settings.duration, sample_rate)
+    if not any(len(members) for members in clips.values()):
+        raise SedjaxError("there are no clips to make scenes of")
+
+    def fit(sound: np.ndarray) -> np.ndarray:
+        return (audible_part(sound, sample_rate) if settings.trim else sound)[:limit]
+
+    return pack({label: [fit(sound) for sound in members] for label, members in clips.items()})
+
+
+def scene_keys(seed: Integer[Array, ""] | int, scene: Int[Array, ""]) -> tuple[Array, Array]:
+    """The keys of one scene's recipe and of its noise."""
+    recipe, noise = jax.random.split(jax.random.fold_in(jax.random.key(seed), scene))
+    return recipe, noise
+
+
+@partial(jax.jit, static_argnames=("events", "samples"))
+def draw_recipe(key: Array, bank: ClipBank, events: int, samples: int) -> Recipe:
+    """Any clips alike, at any times at which they fit whole. They may overlap."""
+    clip_key, onset_key = jax.random.split(key)
+    clips = jax.random.randint(clip_key, (events,), 0, len(bank.lengths))
+    return Recipe(
+        clips, jax.random.randint(onset_key, (events,), 0, samples - bank.lengths[clips] + 1)
+    )
+
+
+def kept_lengths(bank: ClipBank, recipe: Recipe, keep: Float[Array, ""]) -> Int[Array, " events"]:
+    """How many samples of each clip sound when the first `keep` of it is kept."""
+    return jnp.maximum(1, jnp.round(bank.lengths[recipe.clips] * keep)).astype(jnp.int32)
+
+
+@partial(jax.jit, static_argnames="samples")
+def render(
+    bank: ClipBank, recipe: Recipe, keep: Float[Array, ""], samples: int
+) -> Float[Array, " samples"]:
+    """The sum of the kept part of each clip, at its recorded level."""
+
+    def add(scene: Array, event: tuple[Array, Array, Array]) -> tuple[Array, None]:
+        start, length, onset = event
+        clip = lax.dynamic_slice_in_dim(bank.samples, start, bank.longest)
+        clip = jnp.where(jnp.arange(bank.longest) < length, clip, 0)
+        mixed = lax.dynamic_slice_in_dim(scene, onset, bank.longest) + clip
+        return lax.dynamic_update_slice_in_dim(scene, mixed, onset, 0), None
+
+    events = bank.starts[recipe.clips], kept_lengths(bank, recipe, keep), recipe.onsets
+    return lax.scan(add, jnp.zeros(samples + bank.longest), events)[0][:samples]
+
+
+@partial(jax.jit, static_argnames="samples")
+def draw_noise(
+    key: Array, samples: int, background: Float[Array, " any"] | None = None
+) -> Float[Array, " samples"]:
+    """White Gaussian noise, or a stretch of `background`, which wraps around."""
+    if background is None:
+        return jax.random.normal(key, (samples,))
+    start = jax.random.randint(key, (), 0, len(background))
+    return background[(start + jnp.arange(samples)) % len(background)]
+
+
+def noise_gain(
+    scene: Float[Array, " samples"], noise: Float[Array, " samples"], snr: Float[Array, "*levels"]
+) -> Float[Array, "*levels"]:
+    """What puts the noise's mean power `snr` dB under the whole scene's; 0 for an infinite SNR."""
+    noise_power = jnp.mean(noise**2)
+    ratio = jnp.where(noise_power > 0, jnp.mean(scene**2) / noise_power, 0)
+    return jnp.sqrt(ratio) * 10 ** (-snr / 20)
