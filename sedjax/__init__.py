@@ -1,6 +1,32 @@
-"""Sound event detection in JAX and Flax."""
+"""Sound event detection in JAX and Flax. JAX is imported when something first needs it."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
 
 from sedjax.errors import SedjaxError
 from sedjax.events import Event
 
-__all__ = ["Event", "SedjaxError"]
+if TYPE_CHECKING:
+    from sedjax.io.audio import open_audio
+    from sedjax.io.datasets import read_clips
+    from sedjax.model import Model, load
+    from sedjax.training import train
+
+__all__ = ["Event", "Model", "SedjaxError", "load", "open_audio", "read_clips", "train"]
+
+_HOMES = {
+    "Model": "model",
+    "load": "model",
+    "open_audio": "io.audio",
+    "read_clips": "io.datasets",
+    "train": "training",
+}
+_PACKAGES = ("detection", "detectors", "features", "metrics", "scenes", "sweep")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"sedjax.{_HOMES[name]}"), name)
+    if name in _PACKAGES:
+        return importlib.import_module(f"sedjax.{name}")
+    raise AttributeError(f"module 'sedjax' has no attribute {name!r}")

@@ -1,1 +1,5 @@
-"""Training."""
+"""From example sounds to a model: one loop for every detector."""
+
+from sedjax.training.pipeline import train
+
+__all__ = ["train"]

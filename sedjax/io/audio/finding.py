@@ -64,15 +64,15 @@ def _walk(root: Path, real_root: Path) -> Iterator[Path]:
         subfolders[:] = [
             name
             for name in sorted(subfolders)
-            if not _is_litter(name) and _enter(parent / name, real_root, visited)
+            if not is_litter(name) and _enter(parent / name, real_root, visited)
         ]
         for name in files:
-            if name.lower().endswith(AUDIO_SUFFIXES) and not _is_litter(name):
+            if name.lower().endswith(AUDIO_SUFFIXES) and not is_litter(name):
                 yield parent / name
     yield from (Path(error.filename) for error in unreadable)
 
 
-def _is_litter(name: str) -> bool:
+def is_litter(name: str) -> bool:
     return name.startswith(".") or name.endswith(PARTIAL) or name in _SYSTEM_FOLDERS
 
 

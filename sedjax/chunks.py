@@ -1,0 +1,47 @@
+"""Cut a stream of audio into overlapping windows of a few fixed lengths."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from sedjax.detectors.protocol import Context
+from sedjax.events import frames_to_samples, samples_to_frames
+
+CHUNK_SAMPLES = 2**21  # two minutes at 16 kHz
+SHORTER_BY = (32, 8, 2, 1)  # a last window takes the first of these fractions that holds it
+
+
+class Window(NamedTuple):
+    """A chunk with its context. All but `origin` count from the window's first sample."""
+
+    audio: Float[np.ndarray, " samples"]  # zeros after `length`
+    length: int
+    origin: int  # the window's first sample in the recording
+    first: int  # the chunk: the steps from here up to `stop` belong to this window
+    stop: int
+    advance: int  # to the next window's first sample
+    last: bool
+
+
+def windows(blocks: Iterable[np.ndarray], context: Context, chunk: int) -> Iterator[Window]:
+    """The same windows, however the audio is split into `blocks`."""
+
+    def on_grid(samples: int) -> int:
+        return frames_to_samples(samples_to_frames(samples, context.stride), context.stride)
+
+    before, after, advance = on_grid(context.before), on_grid(context.after), on_grid(chunk)
+    size = before + advance + after
+    audio, filled, origin, first = np.zeros(size, np.float32), 0, 0, 0
+    for block in blocks:
+        while len(block):
+            if filled == size:
+                yield Window(audio, size, origin, first, size - after, advance, last=False)
+                audio = np.concatenate([audio[advance:], np.zeros(advance, np.float32)])
+                filled, origin, first = size - advance, origin + advance, before
+            taken, block = block[: size - filled], block[size - filled :]
+            audio[filled : filled + len(taken)] = taken
+            filled += len(taken)
+    shape = next(n for n in (on_grid(size // part) for part in SHORTER_BY) if n >= max(filled, 1))
+    yield Window(audio[:shape], filled, origin, first, filled, advance, last=True)

@@ -1,0 +1,123 @@
+"""What training, detection, sweeps and storage ask of a detector."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
+
+import jax
+import numpy as np
+from jax import Array
+from jaxtyping import Bool, Complex, Float, Int
+
+from sedjax.detection.decoding import Chunk, Events
+from sedjax.detection.scores import Scores
+from sedjax.features.fourier import Framing, map_tiles
+from sedjax.scenes.bank import Clips
+
+Tree: TypeAlias = Any  # a pytree of arrays
+
+
+class Weights(NamedTuple):
+    """Both are keyed by the detector's parts, the front end among them."""
+
+    params: dict[str, Tree]
+    statistics: dict[str, Tree]  # what training updates without a gradient
+
+
+class Context(NamedTuple):
+    """In samples: the audio that a chunk needs either side, and the grid its borders keep."""
+
+    before: int
+    after: int
+    stride: int
+
+
+@dataclass(frozen=True)
+class Phase:
+    """One stretch of training with its own optimiser.
+
+    `example(data, key)` makes one example on the device. `loss(weights, batch, key)` gets a
+    device's share of a batch, and returns its mean loss and the new `statistics`.
+    """
+
+    name: str
+    data: Tree
+    example: Callable[[Tree, Array], Tree]
+    loss: Callable[[Weights, Tree, Array], tuple[Array, dict[str, Tree]]]
+    trainable: tuple[str, ...]
+    schedule: Callable[[Any], Any]  # the learning rate at a step
+    steps: int
+    batch_size: int
+    weight_decay: float = 0.0
+
+
+class Detector(Protocol):
+    """A frozen dataclass of settings, whose methods are pure.
+
+    A detector that can stream adds `step`, and one that can clean audio adds `denoise`.
+    """
+
+    name: ClassVar[str]
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]]  # changes to the settings
+    variants: ClassVar[tuple[str, ...]]  # what a sweep compares; `detect` uses the first
+
+    @property
+    def sample_rate(self) -> int: ...
+
+    @property
+    def framing(self) -> Framing: ...
+
+    @property
+    def context(self) -> Context: ...
+
+    def init(self, key: Array, classes: int) -> Weights:
+        """Untrained weights."""
+
+    def phases(self, clips: Clips, backgrounds: Sequence[np.ndarray]) -> Sequence[Phase]:
+        """How to train on these sounds."""
+
+    def spectrum(
+        self, weights: Weights, segment: Float[Array, "*batch samples"]
+    ) -> Complex[Array, "*batch frames bins"]:
+        """Frame by frame and linear, so that a sweep can add noise afterwards."""
+
+    def features(
+        self, weights: Weights, spectrum: Complex[Array, "*batch frames bins"]
+    ) -> Float[Array, "*batch frames width"]:
+        """Frame by frame, so that it runs while the spectrum is still in cache."""
+
+    def scores(
+        self,
+        weights: Weights,
+        features: Float[Array, "frames width"],
+        length: Int[Array, ""],
+        variant: str,
+    ) -> Scores:
+        """The rest of the costly work. What follows the first `length` samples is padding."""
+
+    def marks(
+        self, scores: Scores, thresholds: Float[Array, " classes"]
+    ) -> Bool[Array, "steps classes"]:
+        """The steps at which a sweep counts a detection of each class."""
+
+    def start(self, classes: int) -> Tree:
+        """The state of `decode` before a recording's first chunk."""
+
+    def decode(
+        self, state: Tree, scores: Scores, thresholds: Float[Array, " classes"], chunk: Chunk
+    ) -> tuple[Tree, Events]:
+        """The state for the next chunk, and the events that are finished."""
+
+
+@partial(jax.jit, static_argnames="detector")
+def score_audio(
+    detector: Detector, weights: Weights, audio: Float[Array, " samples"], length: Int[Array, ""]
+) -> Scores:
+    """A detector's stages in a row."""
+
+    def features(segment: Array) -> Array:
+        return detector.features(weights, detector.spectrum(weights, segment))
+
+    image = map_tiles(features, audio, detector.framing)
+    return detector.scores(weights, image, length, detector.variants[0])

@@ -1,0 +1,232 @@
+"""Paper A: find seeds in the spectrogram's energy, and classify a patch around each."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+from jaxtyping import Bool, Complex, Float, Int
+
+from sedjax.detection.decoding import Chunk, Events, decode_best_class, no_open_event
+from sedjax.detection.extents import seed_extents
+from sedjax.detection.floor import excess_energy, noise_floor
+from sedjax.detection.peaks import Peaks
+from sedjax.detection.scores import Scores
+from sedjax.detection.seeds import energy_gate, shape_seeds
+from sedjax.detection.windows import sliding_max
+from sedjax.detectors.protocol import Context, Phase, Weights
+from sedjax.detectors.seed_patches import PatchSet, draw_patch, gated_patches
+from sedjax.errors import UsageError
+from sedjax.events import frames_to_samples, samples_to_frames
+from sedjax.features.bands import project
+from sedjax.features.fourier import Framing, transform
+from sedjax.features.image import SifSettings, denoise_patches, extract_patches, linear_bands
+from sedjax.networks.patch_cnn import PatchCnn
+from sedjax.networks.sparse import map_valid
+from sedjax.scenes.bank import Clips
+from sedjax.settings import check_ranges, ranged
+
+
+def _amplitude(decibels_down: Any) -> Any:
+    return 10 ** (-decibels_down / 20)
+
+
+@dataclass(frozen=True)
+class SeedCnn:
+    """`window`, `hop` and `fft` are samples; other lengths are frames. See docs/paper-a.md."""
+
+    name: ClassVar[str] = "seed-cnn"
+    variants: ClassVar[tuple[str, ...]] = ("shape", "energy")
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "quick": {"steps": 600},
+        "standard": {},
+        "paper": {"training_floor_db": 0.0, "jitter": 0},
+    }
+
+    sample_rate: int = ranged(16_000, 4000, 192_000)
+    window: int = ranged(400, 32, 8192)
+    hop: int = ranged(80, 16, 2048)
+    fft: int = ranged(512, 32, 8192)
+    bands: int = ranged(52, 16, 256)
+    patch: int = ranged(40, 16, 256)
+    time_pool: int = ranged(1, 1, 8)
+    compression: float = ranged(0.5, 0.05, 1)
+
+    floor_block: int = ranged(40, 4, 400)
+    floor_reach: int = ranged(1600, 4, 24_000)
+    floor_depth_db: float = ranged(70.0, 10, 160)
+    subtraction: float = ranged(2.5, 0, 20)
+
+    box: int = ranged(240, 1, 2400)
+    hold_off: int = ranged(240, 8, 2400)
+    min_height: float = ranged(1.0, 0, 1e6)
+    gate_hold_off: int = ranged(20, 8, 2400)
+    gate_fraction: float = ranged(0.1, 0, 0.99)
+    gate_reach: int = ranged(120, 1, 2400)
+    gate_min_height: float = ranged(0.1, 0, 1e6)
+    patches_per_clip: int = ranged(9, 1, 1000)
+
+    extent_db: float = ranged(30.0, 1, 120)
+    extent_gap: int = ranged(50, 0, 2400)
+
+    steps: int = ranged(4000, 1, 10**8)
+    batch_size: int = ranged(128, 2, 4096)
+    learning_rate: float = ranged(0.01, 1e-8, 1)
+    weight_decay: float = ranged(0.05, 0, 1)
+    jitter: int = ranged(2, 0, 40)
+    training_floor_db: float = ranged(50.0, 0, 160)
+
+    def __post_init__(self) -> None:
+        check_ranges(self)
+        if not self.hop <= self.window <= self.fft <= 64 * self.hop:
+            raise UsageError("the settings must keep hop <= window <= fft <= 64 hops")
+        if self.hold_off < self.box:
+            raise UsageError("hold_off must be at least box, or two peaks could share a seed")
+
+    @property
+    def framing(self) -> Framing:
+        return Framing(self.window, self.hop, self.fft)
+
+    @property
+    def context(self) -> Context:
+        # Beyond the floor's reach: a peak can be held off by one that is held off in its turn.
+        frames = self.floor_reach + self.box + 3 * self.hold_off + self._span
+        reach = frames_to_samples(frames, self.hop)
+        return Context(reach, reach, stride=frames_to_samples(self.floor_block, self.hop))
+
+    @property
+    def _span(self) -> int:
+        return self.patch * self.time_pool
+
+    def init(self, key: Array, classes: int) -> Weights:
+        cnn = PatchCnn(classes).init(key, jnp.zeros((1, self.patch, self.bands)))
+        bands = jnp.asarray(linear_bands(self.framing.bins, self.bands))
+        return Weights({"bands": bands, "cnn": cnn["params"]}, {"cnn": cnn["batch_stats"]})
+
+    def spectrum(
+        self, weights: Weights, segment: Float[Array, "*batch samples"]
+    ) -> Complex[Array, "*batch frames bins"]:
+        return transform(segment, self.framing)
+
+    def features(
+        self, weights: Weights, spectrum: Complex[Array, "*batch frames bins"]
+    ) -> Float[Array, "*batch frames bands"]:
+        return project(spectrum, weights.params["bands"])
+
+    def scores(
+        self,
+        weights: Weights,
+        features: Float[Array, "frames bands"],
+        length: Int[Array, ""],
+        variant: str,
+    ) -> Scores:
+        frames, block = samples_to_frames(length, self.hop), self.floor_block
+        present = jnp.arange(len(features)) < frames
+        reach, depth = math.ceil(self.floor_reach / block), _amplitude(self.floor_depth_db)
+        floor = noise_floor(features, frames, block, reach, depth)
+        energy = jnp.where(present, excess_energy(features, floor, block, self.subtraction), 0)
+        seeds = self._seeds(energy, variant)
+
+        def classify(centres: Array) -> Array:
+            patches = extract_patches(features, centres, self._span, frames)
+            patches = self._prepare(patches, self.subtraction * floor[centres // block])
+            return self._cnn(weights, patches, training=False)[0]
+
+        logits = map_valid(classify, seeds.frames, seeds.valid)
+        starts, ends = seed_extents(self._active(energy), seeds, self.extent_gap, self.patch // 2)
+        return Scores(
+            logits=logits,
+            probabilities=jnp.where(seeds.valid[:, None], jax.nn.softmax(logits), 0),
+            valid=seeds.valid,
+            positions=frames_to_samples(seeds.frames, self.hop),
+            starts=frames_to_samples(starts, self.hop),
+            ends=jnp.minimum(frames_to_samples(ends, self.hop), length),
+            sample_rate=self.sample_rate,
+        )
+
+    def _seeds(self, energy: Float[Array, " frames"], variant: str) -> Peaks:
+        if variant == "shape":
+            return shape_seeds(energy, self.min_height, self.box, self.hold_off)
+        local = self.gate_fraction * sliding_max(energy, self.gate_reach)
+        return energy_gate(energy, jnp.maximum(local, self.gate_min_height), self.gate_hold_off)
+
+    def _active(self, energy: Float[Array, " frames"]) -> Bool[Array, " frames"]:
+        local = _amplitude(self.extent_db) * sliding_max(energy, self.box)
+        return energy > jnp.maximum(local, self.gate_min_height / 2)
+
+    def _prepare(
+        self, patches: Float[Array, "n span bands"], noise: Float[Array, "n #bands"]
+    ) -> Float[Array, "n patch bands"]:
+        pooled = patches.reshape(len(patches), self.patch, self.time_pool, self.bands).mean(axis=2)
+        return denoise_patches(pooled, noise, self.compression)
+
+    def _cnn(
+        self, weights: Weights, patches: Array, training: bool
+    ) -> tuple[Array, dict[str, Any]]:
+        variables = {"params": weights.params["cnn"], "batch_stats": weights.statistics["cnn"]}
+        network = PatchCnn(classes=len(variables["params"]["Dense_0"]["bias"]))
+        logits, updated = network.apply(variables, patches, training, mutable="batch_stats")
+        return logits, {"cnn": updated["batch_stats"]}
+
+    def marks(
+        self, scores: Scores, thresholds: Float[Array, " classes"]
+    ) -> Bool[Array, "steps classes"]:
+        """Every class over its threshold, as in the paper's evaluation."""
+        return scores.valid[:, None] & (scores.probabilities > thresholds)
+
+    def start(self, classes: int) -> Events:
+        return no_open_event()
+
+    def decode(
+        self, state: Events, scores: Scores, thresholds: Float[Array, " classes"], chunk: Chunk
+    ) -> tuple[Events, Events]:
+        return decode_best_class(state, scores, thresholds, chunk)
+
+    def phases(self, clips: Clips, backgrounds: Sequence[np.ndarray]) -> Sequence[Phase]:
+        """One phase, on clean patches: as in the paper, the CNN never hears a background."""
+        patches = gated_patches(
+            clips,
+            SifSettings(self.window, self.hop, self.fft, self.bands),
+            width=self._span + 2 * self.jitter,
+            hold_off=self.gate_hold_off,
+            fraction=self.gate_fraction,
+            most=self.patches_per_clip,
+        )
+        warm_up = self.steps // 8
+        schedule = optax.warmup_cosine_decay_schedule(0, self.learning_rate, warm_up, self.steps)
+        return [
+            Phase(
+                name="patches",
+                data=patches,
+                example=self._example,
+                loss=self._loss,
+                trainable=("cnn",),
+                schedule=schedule,
+                steps=self.steps,
+                batch_size=self.batch_size,
+                weight_decay=self.weight_decay,
+            )
+        ]
+
+    def _example(self, patches: PatchSet, key: Array) -> tuple[Array, Array, Array]:
+        """A patch, a level to subtract from it and its label.
+
+        Denoising removes all that lies under the floor, so the CNN must know each sound with any
+        amount of it gone.
+        """
+        draws = jax.random.uniform(key, (4,))
+        patch, label = draw_patch(patches, draws[:3], self._span)
+        level = _amplitude(3 + draws[3] * self.training_floor_db) if self.training_floor_db else 0
+        return patch, level * patch.max()[None], label
+
+    def _loss(
+        self, weights: Weights, batch: tuple[Array, Array, Array], key: Array
+    ) -> tuple[Array, dict[str, Any]]:
+        patches, noise, labels = batch
+        logits, statistics = self._cnn(weights, self._prepare(patches, noise), training=True)
+        return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean(), statistics

@@ -1,0 +1,194 @@
+"""A trained detector, and detection over audio of any length."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import Float
+
+from sedjax import chunks, trees
+from sedjax.detection.decoding import Chunk, Events
+from sedjax.detection.scores import Scores
+from sedjax.detectors import built_in
+from sedjax.detectors.protocol import Detector, Tree, Weights, score_audio
+from sedjax.errors import SedjaxError, UsageError
+from sedjax.events import Event, samples_to_seconds
+from sedjax.features.fourier import map_clips
+from sedjax.io.audio import Source, open_audio
+from sedjax.io.model_folder import StoredModel, read_model, write_model
+from sedjax.scenes.bank import Clips
+from sedjax.settings import check_range, with_changes
+
+
+class Piece(NamedTuple):
+    """What one chunk adds to a recording's results. `edges` carry on from the piece before."""
+
+    events: list[Event]
+    edges: Float[np.ndarray, " rows+1"]  # seconds
+    probabilities: Float[np.ndarray, "rows classes"]  # between each edge and the next
+
+
+@dataclass(frozen=True)
+class Record:
+    """How a model was trained."""
+
+    training: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    history: Sequence[Mapping[str, Any]] = field(default_factory=list, hash=False)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A pytree whose leaves are the weights and the thresholds."""
+
+    weights: Weights = field(repr=False)
+    thresholds: Float[Array, " classes"] = field(repr=False)
+    detector: Detector = field(metadata={"static": True})
+    classes: tuple[str, ...] = field(metadata={"static": True})
+    record: Record = field(default=Record(), repr=False, metadata={"static": True})
+
+    @property
+    def sample_rate(self) -> int:
+        return self.detector.sample_rate
+
+    @jax.jit
+    def scores(self, audio: Float[Array, "*batch samples"]) -> Scores:
+        """The scores of audio at `sample_rate`, as a pure function."""
+        if not jnp.issubdtype(audio.dtype, jnp.floating):
+            raise UsageError(f"scores takes floating-point audio, not {audio.dtype}")
+        length = jnp.int32(audio.shape[-1])
+        one = partial(score_audio, self.detector, self.weights, length=length)
+        return map_clips(one, audio.astype(jnp.float32))
+
+    def with_thresholds(self, thresholds: float | Mapping[str, float]) -> "Model":
+        """A copy with one threshold for every class, or new ones for the classes named."""
+        changes = (
+            thresholds
+            if isinstance(thresholds, Mapping)
+            else dict.fromkeys(self.classes, thresholds)
+        )
+        values = np.array(self.thresholds)
+        for label, value in changes.items():
+            if label not in self.classes:
+                raise UsageError(f"the model has no class {label!r}: {', '.join(self.classes)}")
+            check_range("a threshold", float(value), 0, 1)
+            values[self.classes.index(label)] = value
+        return dataclasses.replace(self, thresholds=jax.device_put(values))
+
+    def in_class_order(self, clips: Clips) -> Clips:
+        """Clips of some or all of the model's classes, numbered as the model numbers them."""
+        if unknown := [label for label in clips if label not in self.classes]:
+            raise SedjaxError(f"the model has no class {unknown[0]!r}: {', '.join(self.classes)}")
+        return {label: clips.get(label, []) for label in self.classes}
+
+    def detect(
+        self, audio: str | PathLike[str] | ArrayLike | Source, sample_rate: int | None = None
+    ) -> list[Event]:
+        """The events in a file, or in an array at `sample_rate`, by onset."""
+        source = audio if isinstance(audio, Source) else open_audio(audio, sample_rate)
+        return sorted(event for piece in self.pieces(source) for event in piece.events)
+
+    def pieces(self, source: Source, chunk: int = chunks.CHUNK_SAMPLES) -> Iterator[Piece]:
+        """Detect in constant memory, `chunk` samples at a time."""
+        covered = 0
+        # One window behind, so that the next is being decoded while the device works.
+        running = itertools.chain(self._run(source, chunk), [None])
+        for ready, _ in itertools.pairwise(running):
+            assert ready is not None
+            window, result = ready
+            scores, events = jax.device_get(result)
+            edges, probabilities = _score_rows(scores, window, covered)
+            covered = edges[-1]
+            seconds = samples_to_seconds(edges, self.sample_rate)
+            yield Piece(self._named(events, window.origin), seconds, probabilities)
+
+    def _run(self, source: Source, chunk: int) -> Iterator[tuple[chunks.Window, Any]]:
+        state = self.detector.start(len(self.classes))
+        for window in chunks.windows(source.blocks(self.sample_rate), self.detector.context, chunk):
+            state, *result = _detect_window(
+                self.detector, self.weights, self.thresholds, state, window._replace(origin=0)
+            )
+            yield window, result
+
+    def _named(self, events: Events, origin: int) -> list[Event]:
+        onsets, offsets, labels, confidences, _ = (
+            values[events.valid].tolist() for values in events
+        )
+        return [
+            Event(
+                samples_to_seconds(origin + onset, self.sample_rate),
+                samples_to_seconds(origin + offset, self.sample_rate),
+                self.classes[label],
+                confidence,
+            )
+            for onset, offset, label, confidence in zip(
+                onsets, offsets, labels, confidences, strict=True
+            )
+        ]
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model folder, whole or not at all."""
+        stored = StoredModel(
+            detector=self.detector.name,
+            settings=dataclasses.asdict(self.detector),  # type: ignore[call-overload]
+            classes=list(self.classes),
+            thresholds=[float(str(value)) for value in np.asarray(self.thresholds)],
+            training=dict(self.record.training),
+            history=[dict(row) for row in self.record.history],
+            arrays=trees.flatten(self.weights),
+        )
+        write_model(Path(path), stored)
+
+
+def load(path: str | PathLike[str], detector: Detector | None = None) -> Model:
+    """Read a model folder. Pass a detector of your own again: no file causes an import."""
+    stored = read_model(Path(path))
+    try:
+        detector = detector or built_in(stored.detector)
+        if detector.name != stored.detector:
+            raise SedjaxError(f"it holds a {stored.detector} model, not {detector.name}")
+        detector = with_changes(detector, stored.settings)
+        like = jax.eval_shape(
+            partial(detector.init, classes=len(stored.classes)),
+            jax.ShapeDtypeStruct((2,), np.uint32),
+        )
+        weights = trees.unflatten(stored.arrays, like)
+    except SedjaxError as error:
+        raise SedjaxError(f"{path}: cannot be loaded: {error}") from None
+    weights, thresholds = jax.device_put((weights, np.array(stored.thresholds, np.float32)))
+    record = Record(stored.training, stored.history)
+    return Model(weights, thresholds, detector, tuple(stored.classes), record)
+
+
+@partial(jax.jit, static_argnames="detector")
+def _detect_window(
+    detector: Detector, weights: Weights, thresholds: Array, state: Tree, window: Any
+) -> tuple[Tree, Scores, Events]:
+    scores = score_audio(detector, weights, window.audio, window.length)
+    owned = (scores.positions >= window.first) & (scores.positions < window.stop)
+    scores = dataclasses.replace(scores, valid=scores.valid & owned)
+    state, events = detector.decode(state, scores, thresholds, Chunk(window.advance, window.last))
+    return state, scores, events
+
+
+def _score_rows(
+    scores: Scores, window: chunks.Window, covered: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Scores as rows without gaps from sample `covered` on: zero where no step speaks."""
+    valid = np.asarray(scores.valid)
+    spans = np.stack([scores.starts, scores.ends], axis=1)[valid].astype(np.int64).ravel()
+    end = window.length if window.last else 0  # no later step starts before its own window
+    edges = np.maximum.accumulate([covered, *(window.origin + np.append(spans, end))])
+    rows = np.zeros((len(edges) - 1, scores.probabilities.shape[1]), np.float32)
+    rows[1::2] = scores.probabilities[valid]
+    return np.unique(edges), rows[np.diff(edges) > 0]

@@ -1,0 +1,77 @@
+"""Share a sweep's scenes among the devices and add up their counts."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+
+import jax
+import numpy as np
+
+from sedjax import devices
+from sedjax.events import seconds_to_samples
+from sedjax.model import Model
+from sedjax.scenes.bank import Clips
+from sedjax.scenes.recipes import SceneSettings, scene_bank
+from sedjax.sweep.results import Conditions, SweepResult
+from sedjax.sweep.scene import Inputs, Plan, count_scene
+
+ACCELERATOR_SAMPLES = 2**27  # of all conditions of the scenes on one accelerator at a time
+
+
+def run_sweep(
+    model: Model,
+    clips: Clips,
+    scenes: SceneSettings = SceneSettings(),
+    conditions: Conditions = Conditions(),
+    *,
+    backgrounds: Sequence[np.ndarray] = (),
+    front_ends: Sequence[str] | None = None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> SweepResult:
+    """Score scenes made of `clips`, which are at the model's sample rate.
+
+    The noise is white, unless there are `backgrounds` to take it from.
+    """
+    samples = seconds_to_samples(scenes.duration, model.sample_rate)
+    plan = Plan(
+        model.detector, tuple(front_ends or model.detector.variants), samples, scenes.events
+    )
+    count = min(jax.local_device_count(), scenes.scenes)
+    # A CPU is fastest on one scene, whose features it can keep in cache.
+    fits = ACCELERATOR_SAMPLES // (samples * len(conditions.keeps) * len(conditions.snrs))
+    batch = 1 if devices.on_cpu() else max(1, min(fits, math.ceil(scenes.scenes / count)))
+    inputs = devices.replicate(_inputs(model, clips, scenes, conditions, backgrounds), count)
+
+    rounds = math.ceil(scenes.scenes / (count * batch))
+    numbers = np.arange(rounds * count * batch, dtype=np.int32).reshape(rounds, count, batch)
+    totals = np.zeros((), np.int64)
+    for share in numbers:
+        wanted = share < scenes.scenes
+        totals = totals + np.asarray(_program(plan, count)(inputs, share))[wanted].sum(axis=0)
+        progress(int(share[wanted].max()) + 1, scenes.scenes)
+    return SweepResult(plan.variants, conditions, scenes, totals[..., 0, :], totals[..., 1, :])
+
+
+@lru_cache(maxsize=8)
+def _program(plan: Plan, count: int) -> Callable[[Inputs, np.ndarray], jax.Array]:
+    return devices.parallel(jax.vmap(partial(count_scene, plan), in_axes=(None, 0)), count)
+
+
+def _inputs(
+    model: Model,
+    clips: Clips,
+    scenes: SceneSettings,
+    conditions: Conditions,
+    backgrounds: Sequence[np.ndarray],
+) -> Inputs:
+    grid = np.repeat(np.array(conditions.thresholds)[:, None], len(model.classes), axis=1)
+    snrs = [math.inf if snr is None else snr for snr in conditions.snrs]
+    return Inputs(
+        weights=model.weights,
+        bank=scene_bank(model.in_class_order(clips), scenes, model.sample_rate),
+        background=jax.device_put(np.concatenate(backgrounds)) if len(backgrounds) else None,
+        seed=jax.device_put(np.uint32(scenes.seed)),
+        keeps=jax.device_put(np.array(conditions.keeps, np.float32)),
+        snrs=jax.device_put(np.array(snrs, np.float32)),
+        thresholds=jax.device_put(np.vstack([grid, model.thresholds]).astype(np.float32)),
+    )

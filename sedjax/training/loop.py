@@ -1,0 +1,115 @@
+"""The training loop: data-parallel, and the same whether or not it is interrupted."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+from jax.flatten_util import ravel_pytree
+
+from sedjax import devices
+from sedjax.detectors.protocol import Phase, Tree, Weights
+from sedjax.errors import SedjaxError
+from sedjax.networks.layers import BATCH_AXIS
+from sedjax.training.checkpoints import Checkpoints
+
+STEPS_AT_ONCE = 100  # between history rows, checkpoints and progress reports
+
+
+class State(NamedTuple):
+    weights: Weights
+    optimiser: Tree
+
+
+def fit(
+    weights: Weights,
+    phases: Sequence[Phase],
+    key: Array,
+    checkpoints: Checkpoints,
+    progress: Callable[[int, int], None],
+) -> tuple[Weights, list[dict[str, Any]]]:
+    """The trained weights, and the mean loss of each stretch of steps."""
+    history, total, before = list(checkpoints.history), sum(phase.steps for phase in phases), 0
+    done = history[-1]["step"] if history else 0
+    for number, phase in enumerate(phases):
+        if done <= before + phase.steps:
+            state = jax.jit(partial(start, phase))(weights)
+            if done > before:
+                state = checkpoints.restore(like=state)
+            stretches = run(phase, state, jax.random.fold_in(key, number), first=done - before)
+            for step, loss, state in stretches:
+                done = before + step
+                history.append({"phase": phase.name, "step": done, "loss": loss})
+                checkpoints.save(state, history)
+                progress(done, total)
+            weights = state.weights
+        before += phase.steps
+    return weights, history
+
+
+def start(phase: Phase, weights: Weights) -> State:
+    trained, _ = ravel_pytree(_trained(phase, weights))
+    return State(weights, _optimiser(phase).init(trained))
+
+
+def run(
+    phase: Phase, state: State, key: Array, first: int = 0
+) -> Iterator[tuple[int, float, State]]:
+    """After each stretch from step `first` on: the steps done, their mean loss and the state."""
+    count = devices.sharing_evenly(phase.batch_size)
+    steps = devices.parallel(partial(_steps, phase, phase.batch_size // count), count)
+    state, data, key_data = devices.replicate((state, phase.data, jax.random.key_data(key)), count)
+    for step in range(first, phase.steps, STEPS_AT_ONCE):
+        stop = min(step + STEPS_AT_ONCE, phase.steps)
+        state, loss = steps(state, data, key_data, *devices.replicate((step, stop), count))
+        loss, on_host = devices.first_copy((loss, state))
+        if not jnp.isfinite(loss):
+            raise SedjaxError(f"training diverged by step {stop}; lower the learning rate")
+        yield stop, float(loss), on_host
+
+
+def _optimiser(phase: Phase) -> optax.GradientTransformation:
+    return optax.adamw(phase.schedule, weight_decay=phase.weight_decay)
+
+
+def _trained(phase: Phase, weights: Weights) -> dict[str, Tree]:
+    return {part: weights.params[part] for part in phase.trainable}
+
+
+def _steps(
+    phase: Phase, share: int, state: State, data: Tree, key_data: Array, first: Array, stop: Array
+) -> tuple[State, Array]:
+    def body(step: Array, carried: tuple[State, Array]) -> tuple[State, Array]:
+        key = jax.random.fold_in(jax.random.wrap_key_data(key_data), step)
+        state, loss = _step(phase, share, carried[0], data, key)
+        return state, carried[1] + loss
+
+    state, total = lax.fori_loop(first, stop, body, (state, jnp.float32(0)))
+    return state, lax.pmean(total, BATCH_AXIS) / (stop - first)
+
+
+def _step(phase: Phase, share: int, state: State, data: Tree, key: Array) -> tuple[State, Array]:
+    # An example's key follows from its place in the whole batch, whatever the number of devices.
+    device = lax.axis_index(BATCH_AXIS)
+    keys = jax.random.split(key, phase.batch_size + phase.batch_size // share)
+    own = lax.dynamic_slice_in_dim(keys, device * share, share)
+    batch = jax.vmap(phase.example, (None, 0))(data, own)
+    # As one vector, the gradient takes one exchange between devices and one optimiser update.
+    vector, unravel = ravel_pytree(_trained(phase, state.weights))
+
+    def with_vector(vector: Array) -> Weights:
+        return state.weights._replace(params=state.weights.params | unravel(vector))
+
+    def loss_of(vector: Array) -> tuple[Array, dict[str, Tree]]:
+        return phase.loss(with_vector(vector), batch, keys[phase.batch_size + device])
+
+    (loss, statistics), gradient = jax.value_and_grad(loss_of, has_aux=True)(vector)
+    gradient = lax.pmean(gradient, BATCH_AXIS)
+    update, optimiser = _optimiser(phase).update(gradient, state.optimiser, vector)
+    weights = with_vector(vector + update)._replace(
+        statistics=state.weights.statistics | statistics
+    )
+    return State(weights, optimiser), loss

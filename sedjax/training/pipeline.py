@@ -1,0 +1,116 @@
+"""Read the sounds, fit the weights, choose the threshold and save."""
+
+import dataclasses
+import hashlib
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from sedjax.detectors import DEFAULT, built_in
+from sedjax.detectors.protocol import Detector
+from sedjax.errors import SedjaxError, UsageError
+from sedjax.io.atomic import check_replaceable
+from sedjax.io.datasets import Examples, PathLike, cut_labelled_clips, read_backgrounds, read_clips
+from sedjax.io.model_folder import CONTENTS
+from sedjax.model import Model, Record
+from sedjax.scenes.bank import Clips
+from sedjax.settings import MAX_SEED, check_range, with_changes
+from sedjax.training.checkpoints import Checkpoints
+from sedjax.training.loop import fit
+from sedjax.training.validation import calibrate, hold_out
+
+logger = logging.getLogger(__name__)
+
+
+def train(
+    data: Examples,
+    *,
+    detector: str | Detector = DEFAULT,
+    labels: PathLike | None = None,
+    backgrounds: PathLike | None = None,
+    validation: Examples | None = None,
+    preset: str = "standard",
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    out: PathLike | None = None,
+    resume: bool = False,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Model:
+    """Train on class folders, or on recordings with their `labels`.
+
+    With `out`, the model is saved there, and `resume` carries on from an interrupted run.
+    """
+    detector = built_in(detector) if isinstance(detector, str) else detector
+    if preset not in detector.presets:
+        raise UsageError(f"there is no preset {preset!r}; there are {', '.join(detector.presets)}")
+    detector = with_changes(detector, {**detector.presets[preset], **(settings or {})})
+    check_range("seed", seed, 0, MAX_SEED, whole=True)
+    if out is not None:
+        check_replaceable(Path(out), CONTENTS)
+    elif resume:
+        raise UsageError("resume needs the out folder of the interrupted run")
+
+    rate = detector.sample_rate
+    clips, *held = _read([data] if validation is None else [data, validation], labels, rate)
+    noise = [] if backgrounds is None else read_backgrounds(backgrounds, rate)
+    clips, held_out = (clips, held[0]) if held else hold_out(clips, seed)
+    if unknown := sorted(held_out.keys() - clips.keys()):
+        raise SedjaxError(f"the validation class {unknown[0]!r} has no training clips")
+    if len(clips) == 1:
+        logger.warning("with one class, any sound may be taken for it; add a class of other sounds")
+
+    fingerprint = _fingerprint(detector, seed, clips, noise)
+    checkpoints = Checkpoints(None if out is None else Path(out), fingerprint, resume)
+    model = _fit_model(detector, clips, held_out, noise, seed, checkpoints, progress)
+    if out is not None:
+        model.save(out)
+    return model
+
+
+def _read(sets: Sequence[Any], labels: PathLike | None, rate: int) -> Sequence[Clips]:
+    if labels is None:
+        return [read_clips(examples, rate) for examples in sets]
+    if any(isinstance(examples, Mapping) for examples in sets):
+        raise UsageError("labels go with a folder of recordings, not with clips by class")
+    return cut_labelled_clips(sets, labels, rate)
+
+
+def _fingerprint(detector: Detector, seed: int, clips: Clips, noise: Sequence[np.ndarray]) -> str:
+    sizes = {label: [len(sound) for sound in members] for label, members in clips.items()}
+    digest = hashlib.sha256(ascii((detector, seed, sizes)).encode())
+    for sounds in (*clips.values(), noise):
+        for sound in sounds:
+            digest.update(sound.tobytes())
+    return digest.hexdigest()
+
+
+def _fit_model(
+    detector: Detector,
+    clips: Clips,
+    held_out: Clips,
+    backgrounds: Sequence[np.ndarray],
+    seed: int,
+    checkpoints: Checkpoints,
+    progress: Callable[[int, int], None],
+) -> Model:
+    init_key, fit_key = jax.random.split(jax.random.key(seed))
+    weights = jax.jit(detector.init, static_argnums=1)(init_key, len(clips))
+    weights, history = fit(
+        weights, detector.phases(clips, backgrounds), fit_key, checkpoints, progress
+    )
+    weights, thresholds = jax.device_put((weights, np.zeros(len(clips), np.float32)))
+    model = Model(weights, thresholds, detector, tuple(clips))
+    figures = calibrate(model, held_out, backgrounds, seed)
+    training = {
+        "seed": seed,
+        "clips": {label: len(members) for label, members in clips.items()},
+        "validation": figures,
+        "versions": {package: version(package) for package in ("sedjax", "jax", "flax")},
+    }
+    record = Record(training, [*history, {"phase": "validation", **figures}])
+    return dataclasses.replace(model.with_thresholds(figures["threshold"]), record=record)

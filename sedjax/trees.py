@@ -1,0 +1,33 @@
+"""Between pytrees and the flat, named arrays that files hold."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from sedjax.errors import SedjaxError
+
+
+def _by_name(tree: Any) -> dict[str, Any]:
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
+
+
+def flatten(tree: Any) -> dict[str, np.ndarray]:
+    return {name: np.array(leaf, order="C") for name, leaf in _by_name(tree).items()}
+
+
+def unflatten(arrays: Mapping[str, np.ndarray], like: Any) -> Any:
+    """The tree of `like`, whose every name, shape and type the arrays must have."""
+    wanted = _by_name(like)
+    for name in sorted(wanted.keys() | arrays.keys()):
+        found, expected = arrays.get(name), wanted.get(name)
+        if found is None or expected is None:
+            raise SedjaxError(f"the array {name} is {'missing' if found is None else 'unknown'}")
+        if (found.shape, found.dtype) != (expected.shape, expected.dtype):
+            raise SedjaxError(
+                f"the array {name} is {found.dtype}{list(found.shape)}, "
+                f"not {expected.dtype}{list(expected.shape)}"
+            )
+    return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in wanted])
