@@ -6,13 +6,17 @@ import sys
 import typer
 
 from sedjax.cli.console import MessageHandler, say
+from sedjax.cli.info import info
 from sedjax.cli.psds import psds
 from sedjax.cli.score import score
+from sedjax.cli.sweep import sweep
+from sedjax.cli.synth import synth
+from sedjax.cli.train import train
 from sedjax.errors import SedjaxError, UsageError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(score)
-app.command()(psds)
+for command in (train, synth, sweep, score, psds, info):
+    app.command()(command)
 
 
 @app.callback()

@@ -1,0 +1,26 @@
+"""`sedjax info`."""
+
+from sedjax.cli.options import ModelFolder
+
+
+def info(model: ModelFolder) -> None:
+    """Show a model's classes, thresholds, settings and training."""
+    from sedjax.io.model_folder import read_model
+
+    stored = read_model(model)
+    print(f"detector: {stored.detector}")
+    print(f"weights: {sum(array.size for array in stored.arrays.values()):,}")
+    thresholds = dict(zip(stored.classes, stored.thresholds, strict=True))
+    sections = {"classes and thresholds": thresholds, "settings": stored.settings}
+    print(*_outline(sections | {"training": stored.training}), sep="\n")
+
+
+def _outline(values: dict, depth: int = 0) -> list[str]:
+    lines = []
+    for name, value in values.items():
+        start = f"{'  ' * depth}{name}:"
+        if isinstance(value, dict) and depth < 2:
+            lines += [start, *_outline(value, depth + 1)]
+        else:
+            lines.append(f"{start} {value:g}" if isinstance(value, float) else f"{start} {value}")
+    return lines

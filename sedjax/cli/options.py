@@ -1,0 +1,30 @@
+"""Arguments that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sedjax.errors import UsageError
+
+ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder.")]
+ClipFolders = Annotated[Path, typer.Argument(metavar="CLIPS", help="One folder for each class.")]
+OutFolder = Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")]
+Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same result.")]
+SceneCount = Annotated[int, typer.Option(metavar="N", help="How many scenes.")]
+SceneSeconds = Annotated[float, typer.Option(metavar="S", help="Seconds in a scene.")]
+SceneEvents = Annotated[int, typer.Option(metavar="N", help="Clips in a scene.")]
+Trim = Annotated[
+    bool, typer.Option("--trim", help="Drop each clip's silent ends before cutting it.")
+]
+
+
+def number(option: str, text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise UsageError(f"{option}: {text!r} is not a number") from None
+
+
+def noise_level(text: str) -> float | None:
+    return None if text.strip().lower() == "clean" else number("--snr", text)

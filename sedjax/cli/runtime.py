@@ -1,0 +1,22 @@
+"""The process-wide JAX settings that a command chooses and the library leaves alone."""
+
+import os
+
+from platformdirs import user_cache_path
+
+MAX_CPU_DEVICES = 8  # beyond this, a batch's share is too small to pay for the exchanges
+
+
+def start_jax(spread_over_cores: bool = True) -> None:
+    """Keep compiled programs between runs, and make each CPU core a device.
+
+    JAX reads these variables when it is imported, and a user's own values stand.
+    """
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(user_cache_path("sedjax") / "compiled"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    if spread_over_cores and "device_count" not in os.environ.get("XLA_FLAGS", ""):
+        os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(min(_cores(), MAX_CPU_DEVICES)))
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

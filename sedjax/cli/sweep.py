@@ -1,0 +1,51 @@
+"""`sedjax sweep`."""
+
+from typing import Annotated
+
+import typer
+
+from sedjax.cli import options
+from sedjax.cli.console import progress_bar, say
+from sedjax.cli.runtime import start_jax
+
+
+def sweep(
+    model: options.ModelFolder,
+    clips: options.ClipFolders,
+    out: options.OutFolder,
+    scenes: options.SceneCount = 100,
+    duration: options.SceneSeconds = 60.0,
+    events: options.SceneEvents = 15,
+    snr: Annotated[
+        str, typer.Option(metavar="DB,...", help="Levels of white noise.")
+    ] = "clean,20,10,0",
+    keep: Annotated[
+        str, typer.Option(metavar="F,...", help="First fractions of each clip.")
+    ] = "1,0.5,0.25,0.125",
+    trim: options.Trim = False,
+    seed: options.Seed = 0,
+) -> None:
+    """Score a model over earliness, noise and threshold; write report.html and sweep.csv."""
+    keeps = tuple(options.number("--keep", text) for text in keep.split(","))
+    snrs = tuple(options.noise_level(text) for text in snr.split(","))
+    start_jax()
+    from sedjax.io.atomic import check_replaceable
+    from sedjax.io.datasets import read_clips
+    from sedjax.model import load
+    from sedjax.report.sweep_page import CONTENTS, write_sweep
+    from sedjax.report.sweep_tables import f1_table
+    from sedjax.scenes import SceneSettings
+    from sedjax.sweep import Conditions, run_sweep
+
+    settings, conditions = (
+        SceneSettings(scenes, duration, events, trim, seed),
+        Conditions(keeps, snrs),
+    )
+    check_replaceable(out, CONTENTS)
+    loaded = load(model)
+    sounds = read_clips(clips, loaded.sample_rate)
+    with progress_bar("sweeping") as progress:
+        result = run_sweep(loaded, sounds, settings, conditions, progress=progress)
+    write_sweep(out, result, loaded, sounds)
+    print(f1_table(result))
+    say(f"wrote {out / 'report.html'} and {out / 'sweep.csv'}")

@@ -1,0 +1,101 @@
+"""Paper A's three kinds of figure."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from sedjax.events import Event, samples_to_seconds, seconds_to_samples
+from sedjax.features import SifSettings, sif
+from sedjax.report.sweep_tables import Published, keep_name, snr_name
+from sedjax.scenes import synthesize
+from sedjax.scenes.bank import Clips
+from sedjax.sweep import SweepResult
+
+EXCERPT_SECONDS = 6.0
+SHOWN_DB = 70
+
+
+def _panel_per_front_end(result: SweepResult) -> tuple[Figure, list[tuple[str, Axes]]]:
+    figure = Figure(figsize=(5 * len(result.front_ends), 4), layout="constrained")
+    row = figure.subplots(ncols=len(result.front_ends), squeeze=False)[0]
+    for front_end, axes in zip(result.front_ends, row, strict=True):
+        axes.set_title(front_end, parse_math=False)
+        axes.set_ylim(0, 1.02)
+        axes.grid(alpha=0.3)
+    return figure, list(zip(result.front_ends, row, strict=True))
+
+
+def precision_recall(result: SweepResult) -> Figure:
+    """For the longest kept fraction: a curve over thresholds at each noise level."""
+    figure, panels = _panel_per_front_end(result)
+    for front_end, axes in panels:
+        for snr in result.conditions.snrs:
+            curve = result.curve(front_end, max(result.conditions.keeps), snr)
+            points = np.reshape([(c.recall, c.precision) for c in curve if c.detections], (-1, 2))
+            axes.plot(*points.T, ".-", label=snr_name(snr))
+        axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1.02))
+        axes.legend(loc="lower left")
+    return figure
+
+
+def f1_by_earliness(result: SweepResult, published: Published) -> Figure:
+    figure, panels = _panel_per_front_end(result)
+    keeps = sorted(result.conditions.keeps, reverse=True)
+    names = [keep_name(keep) for keep in keeps]
+    for front_end, axes in panels:
+        for snr in result.conditions.snrs:
+            ours = [result.best(front_end, keep, snr).f1 for keep in keeps]
+            (line,) = axes.plot(names, ours, "o-", label=snr_name(snr))
+            theirs = [published.get((front_end, keep, snr), np.nan) for keep in keeps]
+            axes.plot(names, theirs, ":", color=line.get_color())
+        if published:
+            axes.plot([], [], ":", color="grey", label="the paper")
+        axes.set(xlabel="kept of each clip", ylabel="best F1")
+        axes.legend(loc="lower left")
+    return figure
+
+
+def earliness_spectrograms(result: SweepResult, clips: Clips, sample_rate: int) -> Figure:
+    """The busiest stretch of the first scene, without noise, at up to three kept fractions."""
+    keeps = sorted(result.conditions.keeps, reverse=True)
+    keeps = keeps[:2] + keeps[2:][-1:]
+    first = dataclasses.replace(result.scenes, scenes=1)
+    scenes = [next(synthesize(clips, sample_rate, first, keep)) for keep in keeps]
+    seconds = min(EXCERPT_SECONDS, first.duration)
+    start = _busiest(scenes[0][1], seconds, first.duration)
+    at, length = (seconds_to_samples(time, sample_rate) for time in (start, seconds))
+    images = np.asarray(
+        sif(np.stack([audio[at : at + length] for audio, _ in scenes]), SifSettings())
+    )
+    decibels = 20 * np.log10(images / max(images.max(), 1e-12) + 1e-6)
+
+    figure = Figure(figsize=(10, 0.6 + 1.9 * len(keeps)), layout="constrained")
+    column = figure.subplots(len(keeps), sharex=True, squeeze=False)[:, 0]
+    extent = (start, samples_to_seconds(at + length, sample_rate), 0, sample_rate / 2000)
+    for axes, keep, image, (_, events) in zip(column, keeps, decibels, scenes, strict=True):
+        axes.imshow(
+            image.T, "magma", aspect="auto", origin="lower", extent=extent, vmin=-SHOWN_DB, vmax=0
+        )
+        _mark(axes, [event for event in events if start <= event.onset < start + seconds])
+        axes.set(title=f"{keep_name(keep)} kept", ylabel="kHz", xlim=extent[:2])
+    column[-1].set_xlabel("seconds")
+    return figure
+
+
+def _busiest(events: list[Event], seconds: float, duration: float) -> float:
+    starts = np.clip([event.onset - 0.3 for event in events], 0, duration - seconds)
+    return max(
+        starts, key=lambda at: sum(at <= e.onset and e.offset <= at + seconds for e in events)
+    )
+
+
+def _mark(axes: Axes, events: list[Event]) -> None:
+    along_top = axes.get_xaxis_transform()
+    for row, event in enumerate(events):
+        height = 0.95 - 0.17 * (row % 3)
+        axes.plot(event[:2], [height] * 2, color="cyan", transform=along_top)
+        style: dict[str, Any] = {"color": "cyan", "va": "top", "clip_on": True, "parse_math": False}
+        axes.text(event.onset, height - 0.03, event.label, transform=along_top, **style)

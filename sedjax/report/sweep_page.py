@@ -1,0 +1,54 @@
+"""A sweep's folder: `sweep.csv`, and a `report.html` that needs no other file."""
+
+import base64
+import io
+from pathlib import Path
+
+import jinja2
+from matplotlib.figure import Figure
+
+from sedjax.io.atomic import whole_folder
+from sedjax.model import Model
+from sedjax.report import sweep_figures
+from sedjax.report.sweep_tables import NOTHING_PUBLISHED, Published, keep_name, snr_name
+from sedjax.scenes.bank import Clips
+from sedjax.sweep import SweepResult
+
+REPORT, TABLE = CONTENTS = ("report.html", "sweep.csv")
+
+
+def write_sweep(
+    path: Path,
+    result: SweepResult,
+    model: Model,
+    clips: Clips,
+    published: Published = NOTHING_PUBLISHED,
+) -> None:
+    """`model` and `clips` are those that were swept."""
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("sedjax.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    templates.filters.update(keep=keep_name, snr=snr_name, png=_as_data_url)
+    page = templates.get_template("sweep_page.html").render(
+        result=result,
+        model=model,
+        clips=clips,
+        clip_count=sum(map(len, clips.values())),
+        published=published,
+        precision_recall=sweep_figures.precision_recall(result),
+        earliness=sweep_figures.f1_by_earliness(result, published),
+        spectrograms=sweep_figures.earliness_spectrograms(
+            result, model.in_class_order(clips), model.sample_rate
+        ),
+    )
+    with whole_folder(path, CONTENTS) as folder:
+        (folder / REPORT).write_text(page, "utf-8", "replace")
+        result.write_csv(folder / TABLE)
+
+
+def _as_data_url(figure: Figure) -> str:
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=130, metadata={"Software": None})
+    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
