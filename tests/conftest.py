@@ -1,13 +1,37 @@
 import os
+import shutil
+import tempfile
 from dataclasses import dataclass
+from unittest import mock
 
 import pytest
 from hypothesis import settings
+from jaxtyping import install_import_hook
 
+from tests import shapes
+
+PURE_PACKAGES = ("features", "detection", "networks", "scenes", "detectors")
+
+# JAX reads these when it is imported. `start_jax` leaves values that are already there.
 os.environ["JAX_NUM_CPU_DEVICES"] = "4"
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+os.environ["JAX_COMPILATION_CACHE_DIR"] = COMPILED = tempfile.mkdtemp(prefix="sedjax-compiled-")
+
+install_import_hook([f"sedjax.{name}" for name in PURE_PACKAGES], f"{shapes.__name__}.check")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_unconfigure():
+    shutil.rmtree(COMPILED, ignore_errors=True)
+
+
+@pytest.fixture(autouse=True)
+def own_environment():
+    """What a command sets in the environment ends with its test."""
+    with mock.patch.dict(os.environ):
+        yield
 
 
 @dataclass
@@ -28,3 +52,32 @@ def run(capsys):
         return Outcome(stop.value.code, *capsys.readouterr())
 
     return run_command
+
+
+@pytest.fixture(scope="session")
+def clip_folders(tmp_path_factory):
+    """`<class>/<number>.wav`: eight clips of each procedural sound, at 16 kHz. Do not change."""
+    from sedjax.io.audio import write_audio
+    from sedjax.scenes import procedural_clips
+
+    root = tmp_path_factory.mktemp("clips")
+    for label, sounds in procedural_clips(8, 16_000, seed=0).items():
+        for number, sound in enumerate(sounds):
+            write_audio(root / label / f"{number}.wav", sound, 16_000)
+    return root
+
+
+@pytest.fixture(scope="session")
+def model(clip_folders):
+    """A `seed-cnn` that knows the six sounds of `clip_folders`."""
+    import sedjax
+
+    return sedjax.train(clip_folders, settings={"steps": 200, "batch_size": 32})
+
+
+@pytest.fixture(scope="session")
+def model_folder(model, tmp_path_factory):
+    """`model`, saved. Copy it before changing it."""
+    path = tmp_path_factory.mktemp("saved") / "model"
+    model.save(path)
+    return path
