@@ -1,7 +1,8 @@
 """Events as flat arrays, so that a whole data set is scored without a loop over its files."""
 
-from collections.abc import Mapping, Sequence
-from itertools import chain
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, count
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
@@ -41,38 +42,38 @@ class EventArrays(NamedTuple):
         return self.file * MAX_CLASSES + self.label
 
     def take(self, selection: Integers | Flags) -> "EventArrays":
-        return EventArrays(
-            self.file[selection],
-            self.label[selection],
-            self.onset[selection],
-            self.offset[selection],
-        )
+        at = np.flatnonzero(selection) if selection.dtype == bool else selection
+        return EventArrays(self.file[at], self.label[at], self.onset[at], self.offset[at])
 
 
 def labels_in(annotations: EventsByFile) -> set[str]:
     return set(map(itemgetter(2), chain.from_iterable(annotations.values())))
 
 
-def flatten(annotations: EventsByFile, files: Sequence[str], labels: Sequence[str]) -> EventArrays:
-    """The events of `files` in their own order. A class that `labels` lacks is left out."""
-    lists = [annotations.get(name, ()) for name in files]
-    events = list(chain.from_iterable(lists))
-    numbers = {label: number for number, label in enumerate(labels)}
-    arrays = EventArrays(
-        np.repeat(np.arange(len(files)), np.fromiter(map(len, lists), np.int64)),
-        np.array([numbers.get(event[2], -1) for event in events], np.int64),
-        np.fromiter(map(itemgetter(0), events), np.float64),
-        np.fromiter(map(itemgetter(1), events), np.float64),
-    )
-    valid = (arrays.onset >= 0) & (arrays.onset <= arrays.offset) & np.isfinite(arrays.offset)
+def numbering(labels: Iterable[str]) -> defaultdict[str, int]:
+    """The position of each label. One that turns up later gets the next number."""
+    numbers = count()
+    return defaultdict(numbers.__next__, zip(labels, numbers, strict=False))
+
+
+def flatten(annotations: EventsByFile, files: Integers, labels: Mapping[str, int]) -> EventArrays:
+    """The events in their own order. `files` holds a number for each entry of `annotations`.
+
+    Visiting the Python objects is most of the time that scoring takes, so each is visited once.
+    """
+    events = list(chain.from_iterable(annotations.values()))
+    sizes = np.fromiter(map(len, annotations.values()), np.int64, len(annotations))
+    onset, offset = (np.fromiter(map(itemgetter(i), events), float, len(events)) for i in (0, 1))
+    valid = (onset >= 0) & (onset <= offset) & np.isfinite(offset)
     if not valid.all():
         first = int(valid.argmin())
-        onset, offset, label = events[first][:3]
+        name = list(annotations)[sizes.cumsum().searchsorted(first, "right")]
         raise SedjaxError(
-            f"{files[arrays.file[first]]}: {label} runs from {onset} to {offset} s; "
+            f"{name}: {events[first][2]} runs from {onset[first]} to {offset[first]} s; "
             "times must be finite, with 0 <= onset <= offset"
         )
-    return arrays.take(arrays.label >= 0)
+    label = np.fromiter(map(labels.__getitem__, map(itemgetter(2), events)), np.int64, len(events))
+    return EventArrays(files.repeat(sizes), label, onset, offset)
 
 
 def keys(group: Integers, time: Floats) -> NDArray[np.complex128]:

@@ -1,8 +1,8 @@
 """Line an estimate up with its reference, and say what does not line up."""
 
 import logging
-from collections.abc import Collection, Iterable, Sequence
-from itertools import islice
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import islice, repeat
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,6 +16,7 @@ from sedjax.metrics.arrays import (
     Integers,
     flatten,
     labels_in,
+    numbering,
 )
 from sedjax.metrics.names import match_names
 
@@ -49,11 +50,22 @@ def pair_up(reference: Events, estimate: Events) -> Pairing:
     if not reference:
         raise SedjaxError("the reference lists no file")
     matches = match_names(estimate, reference)
-    report_strays(estimate, matches, reference)
+    strays = [name for name in estimate if name not in matches]
+    report_strays(strays, reference, any_matched=bool(matches))
     renamed = {file: estimate[name] for name, file in matches.items()}
-    files = tuple(sorted(reference))  # so that the order of rows cannot change a bootstrap
-    labels = tuple(sorted(labels_in(reference) | labels_in(renamed)))
-    return Pairing(files, labels, *(flatten(side, files, labels) for side in (reference, renamed)))
+    files = numbering(sorted(reference))  # so that the order of rows cannot change a bootstrap
+    labels = numbering(sorted(labels_in(reference) | labels_in(renamed)))
+    sides = [flatten(side, file_numbers(side, files), labels) for side in (reference, renamed)]
+    return Pairing(tuple(files), tuple(labels), *sides)
+
+
+def file_numbers(names: Collection[str], files: Mapping[str, int]) -> Integers:
+    """For each name, the number of the file that it means, or -1."""
+    numbers = np.fromiter(map(files.get, names, repeat(-1)), np.int64, len(names))
+    if (numbers >= 0).all():
+        return numbers
+    matched = {name: files[file] for name, file in match_names(names, files).items()}
+    return np.fromiter(map(matched.get, names, repeat(-1)), np.int64, len(names))
 
 
 def _only_name(events: Events) -> str:
@@ -67,17 +79,17 @@ def _only_name(events: Events) -> str:
     return next(iter(events))
 
 
-def report_strays(names: Collection[str], matched: Collection[str], files: Collection[str]) -> None:
+def report_strays(strays: Collection[str], files: Collection[str], *, any_matched: bool) -> None:
     """Warn of estimated files that have no reference, and refuse if that is all of them."""
-    if names and not matched:
+    if strays and not any_matched:
         raise SedjaxError(
             f"the reference and the estimate share no file: one has {examples(files)}, "
-            f"the other {examples(names)}"
+            f"the other {examples(strays)}"
         )
-    if not names:
-        logger.warning("the estimate is empty, so every event is missed")
-    if strays := [name for name in names if name not in matched]:
+    if strays:
         logger.warning("left out, as the reference does not list them: %s", examples(strays))
+    elif not any_matched:
+        logger.warning("the estimate is empty, so every event is missed")
 
 
 def examples(names: Collection[str], shown: int = 3) -> str:

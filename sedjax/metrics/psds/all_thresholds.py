@@ -47,7 +47,8 @@ def psds_from_scores(
 
 def _tables_in_order(tables: Mapping[str, ScoreTable], truth: Truth) -> dict[str, ScoreTable]:
     matches = match_names(tables, truth.files)
-    report_strays(tables, matches, truth.files)
+    strays = [name for name in tables if name not in matches]
+    report_strays(strays, truth.files, any_matched=bool(matches))
     names = {file: name for name, file in matches.items()}
     if missing := [file for file in truth.files if file not in names]:
         raise SedjaxError(f"there is no score table for {examples(missing)}")

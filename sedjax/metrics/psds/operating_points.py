@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from itertools import compress
 
 import numpy as np
 
@@ -14,13 +15,13 @@ from sedjax.metrics.arrays import (
     Integers,
     expand,
     flatten,
-    labels_in,
+    keys,
+    numbering,
     sums,
 )
-from sedjax.metrics.names import match_names
-from sedjax.metrics.pairing import report_strays
+from sedjax.metrics.pairing import file_numbers, report_strays
 from sedjax.metrics.psds.curve import SCENARIO_1, Psds, PsdsSettings, psds_from_points
-from sedjax.metrics.psds.truth import Durations, Truth, disjoint, overlapping, prepare_truth
+from sedjax.metrics.psds.truth import Durations, Truth, disjoint, prepare_truth
 
 logger = logging.getLogger(__name__)
 
@@ -49,21 +50,20 @@ def psds_from_events(
 
 def _detections(operating_points: Iterable[EventsByFile], truth: Truth) -> Iterable[EventArrays]:
     """A high threshold may detect next to nothing, so names are judged over all the points."""
-    names: set[str] = set()
-    matched: set[str] = set()
-    labels: set[str] = set()
+    files, labels = numbering(truth.files), numbering(truth.labels)
+    matched, strays = False, set[str]()
     dropped = 0
     for point in operating_points:
-        matches = match_names(point, truth.files)
-        renamed = {file: point[name] for name, file in matches.items()}
-        names.update(point)
-        matched.update(matches)
-        labels.update(labels_in(renamed))
-        listed = flatten(renamed, truth.files, truth.labels)
+        numbers = file_numbers(point, files)
+        matched |= bool((numbers >= 0).any())
+        strays.update(compress(point, (numbers < 0).tolist()))
+        listed = flatten(point, numbers, labels)
+        if strays or len(labels) > len(truth.labels):
+            listed = listed.take((listed.file >= 0) & (listed.label < len(truth.labels)))
         detections = disjoint(listed)
         dropped += listed.size - detections.size
         yield detections
-    report_strays(sorted(names), matched, truth.files)
+    report_strays(sorted(strays), truth.files, any_matched=matched)
     truth.report_unknown(labels)
     if dropped:
         logger.warning("%d detections had no length or were joined to one they overlap", dropped)
@@ -75,7 +75,7 @@ def _count(detections: EventArrays, truth: Truth, settings: PsdsSettings) -> Flo
     found, crossed = np.zeros(classes), np.zeros(classes)
     relevant = np.zeros(detections.size, np.bool_)
     for label, events in enumerate(truth.events):
-        own = detections.label == label
+        own = np.flatnonzero(detections.label == label)
         relevant[own], found[label] = _judge(detections.take(own), events, settings)
     false = detections.take(~relevant)
     for label, events in enumerate(truth.events if settings.alpha_ct else ()):
@@ -98,7 +98,14 @@ def _judge(own: EventArrays, events: EventArrays, settings: PsdsSettings) -> tup
 
 def _overlaps(spans: EventArrays, events: EventArrays) -> tuple[Integers, Integers, Floats]:
     """Each span and event that overlap, and by how many seconds."""
-    rows, columns = expand(*overlapping(events, spans.file, spans.onset, spans.offset))
+    has_class = np.zeros(max(events.file[-1], spans.file.max(initial=0)) + 1, np.bool_)
+    has_class[events.file] = True
+    near = np.flatnonzero(has_class[spans.file])  # a class is absent from most files
+    file = spans.file[near]
+    start = keys(events.file, events.offset).searchsorted(keys(file, spans.onset[near]), "right")
+    stop = keys(events.file, events.onset).searchsorted(keys(file, spans.offset[near]), "left")
+    rows, columns = expand(start, stop)
+    rows = near[rows]
     end = np.minimum(spans.offset[rows], events.offset[columns])
     return rows, columns, end - np.maximum(spans.onset[rows], events.onset[columns])
 

@@ -12,13 +12,13 @@ from sedjax.metrics.arrays import (
     EventArrays,
     EventsByFile,
     Floats,
-    Integers,
     flatten,
     keys,
     labels_in,
+    numbering,
 )
 from sedjax.metrics.names import match_names
-from sedjax.metrics.pairing import examples
+from sedjax.metrics.pairing import examples, file_numbers
 from sedjax.metrics.psds.curve import Points, PsdsSettings
 
 logger = logging.getLogger(__name__)
@@ -58,9 +58,9 @@ class Truth(NamedTuple):
 def prepare_truth(reference: EventsByFile, durations: Durations) -> Truth:
     """The durations decide which files are scored, as in the official tools."""
     seconds = _durations_by_reference_name(reference, durations)
-    files, labels = tuple(seconds), sorted(labels_in(reference))
-    lengths = np.fromiter(seconds.values(), np.float64)
-    listed = flatten(reference, files, labels)
+    files, labels = tuple(sorted(seconds)), sorted(labels_in(reference))
+    lengths = np.array([seconds[file] for file in files], np.float64)
+    listed = flatten(reference, file_numbers(reference, numbering(files)), numbering(labels))
     if late := [
         files[file] for file in np.unique(listed.file[listed.onset > lengths[listed.file]])
     ]:
@@ -99,19 +99,13 @@ def _durations_by_reference_name(reference: EventsByFile, durations: Durations) 
 
 def disjoint(events: EventArrays) -> EventArrays:
     """Sort by track and time, join events that overlap, and drop those without a length."""
+    events = events.take(events.track.argsort(kind="stable"))
+    apart = (np.diff(events.track) > 0) | (events.onset[1:] >= events.offset[:-1])
+    if apart.all() and events.length.all():  # as detectors write them
+        return events
     events = events.take(events.length > 0)
     events = events.take(keys(events.track, events.onset).argsort(kind="stable"))
     reach = np.maximum.accumulate(keys(events.track, events.offset))
-    starts = np.ones(events.size, np.bool_)
-    starts[1:] = keys(events.track, events.onset)[1:] >= reach[:-1]
-    ends = np.roll(starts, -1)
-    return events.take(starts)._replace(offset=reach.imag[ends])
-
-
-def overlapping(
-    events: EventArrays, file: Integers, onset: Floats, offset: Floats
-) -> tuple[Integers, Integers]:
-    """For each span, the range of one class's `events` that it overlaps."""
-    start = keys(events.file, events.offset).searchsorted(keys(file, onset), "right")
-    stop = keys(events.file, events.onset).searchsorted(keys(file, offset), "left")
-    return start, stop
+    is_first = np.ones(events.size, np.bool_)
+    is_first[1:] = keys(events.track, events.onset)[1:] >= reach[:-1]
+    return events.take(is_first)._replace(offset=reach.imag[np.roll(is_first, -1)])

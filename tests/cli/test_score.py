@@ -1,0 +1,102 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+HEADER = "filename\tonset\toffset\tevent_label\n"
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write_file(name, text):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text)
+        return path
+
+    return write_file
+
+
+@pytest.fixture
+def pair(write):
+    reference = write("reference.tsv", HEADER + "a.wav\t1\t2\tdog\na.wav\t4\t5\tcat\nb.wav\n")
+    estimate = write("estimate.tsv", HEADER + "x/a.wav\t1.1\t3\tdog\nx/b.wav\t1\t2\towl\n")
+    return reference, estimate
+
+
+def test_json_has_every_metric_and_null_for_undefined_ones(run, pair):
+    result = json.loads(run("score", *pair, "--onset-only", "--json").out)
+    assert result["event"]["micro"] == {
+        **{"f1": 0.5, "precision": 0.5, "recall": 0.5, "error_rate": 1.0},
+        **{"hits": 1, "estimates": 2, "references": 2},
+    }
+    assert result["event"]["classes"]["owl"]["recall"] is None
+    assert result["segment"]["macro"]["f1"] == pytest.approx(1 / 3)
+
+
+@pytest.mark.parametrize(
+    ("options", "kind", "hits"),
+    [
+        ([], "event", 0),
+        (["--collar", 1], "event", 1),
+        (["--offset-fraction", 1], "event", 1),
+        (["--segment", 0.25], "segment", 4),
+    ],
+)
+def test_options_reach_the_counts(run, pair, options, kind, hits):
+    assert json.loads(run("score", *pair, *options, "--json").out)[kind]["micro"]["hits"] == hits
+
+
+def test_intervals_and_differences(run, pair):
+    options = ["--onset-only", "--ci", "--against", pair[0], "--resamples", 200]
+    result = json.loads(run("score", *pair, *options, "--json").out)
+    assert result["event"]["micro"]["ci"]["precision"] == [0, 1]
+    assert result["difference"]["event"]["classes"]["cat"]["ci"]["recall"] == [-1, -1]
+    table = run("score", *pair, *options).out
+    assert "0.5000 [0.0000, 1.0000]" in table
+    assert "-1.0000 [-1.0000, -1.0000]" in table
+
+
+def test_labels_stay_text_in_the_table(run, write):
+    labels = ["[bold]x[/]", ":dog:", "micro", "long " * 40 + "name"]
+    track = write("a.txt", "".join(f"1\t2\t{label}\n" for label in labels))
+    lines = run("score", track, track).out.splitlines()
+    for label in labels:
+        assert any(line.startswith(label) and line.split()[-3:] == ["1"] * 3 for line in lines)
+
+
+def test_two_tracks_are_a_pair_whatever_their_names(run, write):
+    outcome = run("score", write("a.txt", "1\t2\tdog\n"), write("b.txt", "1\t2\tdog\n"), "--json")
+    assert json.loads(outcome.out)["event"]["micro"]["f1"] == 1
+
+
+def test_a_folder_of_tracks_meets_a_table(run, write, pair):
+    write("tracks/a.txt", "1\t2\tdog\n")
+    folder = write("tracks/b.txt", "1\t2\tdog\n").parent
+    micro = json.loads(run("score", pair[0], folder, "--json").out)["event"]["micro"]
+    assert (micro["hits"], micro["estimates"]) == (1, 2)
+
+
+def test_mistakes_end_with_a_message(run, write, pair):
+    other = write("other.tsv", HEADER + "z.wav\t1\t2\tdog\n")
+    for arguments, code, message in [
+        ((pair[0], other), 1, "share no file"),
+        ((pair[0], other.with_name("absent.tsv")), 1, "absent.tsv"),
+        ((*pair, "--collar", -1), 2, "collar"),
+    ]:
+        outcome = run("score", *arguments)
+        assert (outcome.code, outcome.out) == (code, "")
+        assert message in outcome.err
+
+
+def test_scoring_waits_for_no_heavy_import(pair, write):
+    durations = write("durations.tsv", "filename\tduration\na.wav\t9\nb.wav\t9\n")
+    points = write("points/half.tsv", pair[1].read_text()).parent
+    for arguments in (["score", *pair], ["psds", pair[0], points, "--durations", durations]):
+        program = "from sedjax.cli import main; main()"
+        command = [sys.executable, "-X", "importtime", "-c", program, *arguments]
+        log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+        assert "numpy" in imported
+        assert not imported & {"jax", "scipy", "matplotlib", "soundfile"}
