@@ -1,0 +1,135 @@
+"""Detect in files and folders, and write the results."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import TextIO
+
+from sedjax.archive import resuming
+from sedjax.archive.outputs import Outputs, PathLike, Status
+from sedjax.archive.scanning import Scan, Scanner
+from sedjax.archive.shards import EVERYTHING, Shard
+from sedjax.errors import SedjaxError, UsageError
+from sedjax.io.atomic import partial_path
+from sedjax.io.audio import AudioFile, find_audio
+from sedjax.io.journal import open_journal
+from sedjax.io.labels import Recording, write_labels
+from sedjax.model import Model
+
+logger = logging.getLogger(__name__)
+
+STEPS_PER_FILE = 1000  # of progress, so that it moves during a long file
+
+
+def detect_files(
+    model: Model,
+    audio: PathLike | Sequence[PathLike],
+    out: PathLike | TextIO,
+    *,
+    format: str | None = None,
+    scores: PathLike | None = None,
+    plot: PathLike | None = None,
+    shard: Shard = EVERYTHING,
+    resume: bool = False,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> list[Status]:
+    """Write the events in `audio`, files or folders, to a file, a folder or an open stream.
+
+    A recording that cannot be read is logged and has its `error` set; the others are still done.
+    """
+    path = out if isinstance(out, str | os.PathLike) else None
+    if resume and path is None:
+        raise UsageError("--resume needs the --out of the interrupted run")
+    named = [audio] if isinstance(audio, str | os.PathLike) else audio
+    everything = find_audio([Path(each) for each in named])
+    files = [file for file in everything if shard.holds(file.name)]
+    outputs = Outputs([file.name for file in everything], shard, path, format, scores, plot)
+    outputs.check([file.name for file in files])
+    run = _Run(model, files, outputs, progress)
+    if isinstance(out, str | os.PathLike):
+        run.to_files(shard, resume)
+    else:
+        run.to_stream(out)
+    return run.statuses()
+
+
+class _Run:
+    def __init__(
+        self,
+        model: Model,
+        files: Sequence[AudioFile],
+        outputs: Outputs,
+        progress: Callable[[int, int], None],
+    ) -> None:
+        self._model, self._files, self._outputs = model, files, outputs
+        self._statuses: dict[str, Status] = {}
+        self._progress, self._lock = progress, threading.Lock()
+        self._steps: dict[str, int] = {}
+        self._all_steps = 0
+
+    def statuses(self) -> list[Status]:
+        return [self._statuses[file.name] for file in self._files]
+
+    def to_stream(self, stream: TextIO) -> None:
+        with closing(self._recordings()) as recordings:
+            write_labels(stream, recordings, self._outputs.format)
+        self._outputs.finish([], self.statuses())
+
+    def to_files(self, shard: Shard, resume: bool) -> None:
+        outputs, files = self._outputs, {file.name: file for file in self._files}
+        stamps = {name: resuming.stamp(file, outputs) for name, file in files.items()}
+        result = outputs.table or outputs.listing
+        assert result is not None
+        with open_journal(partial_path(result)) as journal:
+            journal.begin(resuming.run_settings(self._model, outputs, shard), resume)
+            for name in resuming.finished(journal, stamps, outputs):
+                self._succeed(journal.recording(files[name]))
+            with closing(self._recordings()) as recordings:
+                for recording in recordings:
+                    outputs.write_own_labels(recording)
+                    journal.add(recording, stamps[recording.name])
+            read = [files[status.name] for status in self.statuses() if not status.error]
+            outputs.finish(map(journal.recording, read), self.statuses())
+
+    def _recordings(self) -> Generator[Recording, None, None]:
+        """Those still to do that can be read, in order, each with its scores and plot written."""
+        files = [file for file in self._files if file.name not in self._statuses]
+        scanner = Scanner(
+            self._model, self._outputs.scores, bool(self._outputs.plots), self._advance
+        )
+        with closing(scanner.scan_all(files)) as futures:
+            for file, future in zip(files, futures, strict=True):
+                try:
+                    scan = future.result()
+                except SedjaxError as error:
+                    logger.error("%s", error)
+                    self._settle(Status(file.name, error=str(error)))
+                    continue
+                self._plot(scan)
+                yield scan.recording
+                self._succeed(scan.recording)
+
+    def _plot(self, scan: Scan) -> None:
+        """Here and not in the workers, as matplotlib is not thread-safe."""
+        if self._outputs.plots and scan.overview:
+            from sedjax.report.detection import plot_detection  # slow to import
+
+            with self._outputs.plots.writing(scan.recording.name) as draft:
+                plot_detection(draft, self._model, scan.recording, scan.overview)
+
+    def _succeed(self, recording: Recording) -> None:
+        self._settle(Status(recording.name, recording.duration, len(recording.events)))
+
+    def _settle(self, status: Status) -> None:
+        self._statuses[status.name] = status
+        self._advance(status.name, 1)
+
+    def _advance(self, name: str, share: float) -> None:
+        with self._lock:
+            steps = int(share * STEPS_PER_FILE)
+            self._all_steps += steps - self._steps.get(name, 0)
+            self._steps[name] = steps
+            self._progress(self._all_steps, len(self._files) * STEPS_PER_FILE)

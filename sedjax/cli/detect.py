@@ -1,0 +1,115 @@
+"""`sedjax detect`."""
+
+import io
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sedjax.cli import options
+from sedjax.cli.console import progress_bar, say
+from sedjax.cli.runtime import start_jax
+from sedjax.errors import UsageError
+
+if TYPE_CHECKING:
+    from sedjax.archive import Status
+
+SECONDS_BETWEEN_LOG_LINES = 30
+
+
+def detect(
+    model: options.ModelFolder,
+    audio: Annotated[
+        list[Path], typer.Argument(metavar="AUDIO...", help="Files or folders.", readable=False)
+    ],
+    out: Annotated[
+        str | None,  # a Path would lose the slash that marks a folder
+        typer.Option(
+            metavar="FILE_OR_DIR", help="One table, or a folder for a label file a recording."
+        ),
+    ] = None,
+    format: Annotated[
+        str | None,
+        typer.Option(
+            metavar="tsv|audacity|raven|json", help="Else by the suffix of --out, or tsv."
+        ),
+    ] = None,
+    threshold: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[LABEL=]P", help="For every class, or for one. May be repeated."),
+    ] = None,
+    scores: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write score tables, as `psds` reads them.")
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Draw spectrogram, scores and events.")
+    ] = None,
+    shard: Annotated[
+        str, typer.Option(metavar="I/N", help="Do one share of the files; I is from 1 to N.")
+    ] = "1/1",
+    resume: Annotated[bool, typer.Option("--resume", help="Carry on an interrupted run.")] = False,
+) -> None:
+    """Find sounds in recordings of any length."""
+    thresholds, share = dict(map(_threshold, threshold or [])), _shard(shard)
+    start_jax(spread_over_cores=False)
+    from sedjax.archive import Shard, detect_files
+    from sedjax.model import load
+
+    loaded = load(model).with_thresholds(thresholds.pop("", {})).with_thresholds(thresholds)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the same bytes as in a file, in any locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    with _progress(rows_on_screen=not out and sys.stdout.isatty()) as progress:
+        statuses = detect_files(
+            loaded,
+            audio,
+            out or sys.stdout,
+            format=format,
+            scores=scores,
+            plot=plot,
+            shard=Shard(*share),
+            resume=resume,
+            progress=progress,
+        )
+    if out or len(statuses) != 1:
+        say(_summary(statuses))
+    raise typer.Exit(int(any(status.error for status in statuses)))
+
+
+def _threshold(text: str) -> tuple[str, float]:
+    label, _, value = text.rpartition("=")
+    return label, options.number("--threshold", value)
+
+
+def _shard(text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"(\d{1,9})/(\d{1,9})", text)):
+        raise UsageError(f"--shard takes I/N, from 1/N to N/N, not {text!r}")
+    return int(match[1]), int(match[2])
+
+
+@contextmanager
+def _progress(rows_on_screen: bool) -> Iterator[Callable[[int, int], None]]:
+    """A bar, or a line now and then in a log or between rows, which a bar would garble."""
+    if sys.stderr.isatty() and not rows_on_screen:
+        with progress_bar("detecting") as bar:
+            yield bar
+        return
+    last = time.monotonic()
+
+    def now_and_then(done: int, total: int) -> None:
+        nonlocal last
+        if time.monotonic() - last >= SECONDS_BETWEEN_LOG_LINES:
+            last = time.monotonic()
+            say(f"detecting: {done / total:.1%}")
+
+    yield now_and_then
+
+
+def _summary(statuses: "Sequence[Status]") -> str:
+    failed = sum(bool(status.error) for status in statuses)
+    events = sum(status.events for status in statuses)
+    return f"recordings: {len(statuses) - failed:,} done, {failed:,} failed; events: {events:,}"

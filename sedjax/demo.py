@@ -1,0 +1,86 @@
+"""All of sedjax once over, on made-up sounds."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from sedjax.archive.scanning import Scanner
+from sedjax.events import Event
+from sedjax.io import model_folder
+from sedjax.io.atomic import check_replaceable, whole_folder
+from sedjax.io.audio import AudioFile, write_audio
+from sedjax.io.labels import Recording, write_labels
+from sedjax.model import Model
+from sedjax.report import sweep_page
+from sedjax.report.detection import plot_detection
+from sedjax.scenes import SceneSettings, procedural_clips, synthesize
+from sedjax.scenes.bank import Clips
+from sedjax.scenes.procedural import VOICES
+from sedjax.sweep import Conditions, SweepResult, run_sweep
+from sedjax.training import train
+
+CONTENTS = CLIPS, TEST_CLIPS, MODEL, SCENE, REFERENCE, DETECTIONS, PICTURE, SWEEP = (
+    *("clips", "test-clips", "model", "scene.wav", "reference.tsv", "detections.tsv"),
+    *("scene.png", "sweep"),
+)
+SAMPLE_RATE = 16_000
+SNR_DB = 10.0
+TRAINING = {"steps": 300, "batch_size": 32}
+SCENE_SETTINGS = SceneSettings(scenes=1, duration=40.0, events=8)
+SWEEP_SETTINGS = SceneSettings(scenes=8, duration=40.0, events=8)
+
+
+class Demo(NamedTuple):
+    truth: list[Event]
+    found: list[Event]
+    sweep: SweepResult
+
+
+def run_demo(out: Path, announce: Callable[[str], None] = lambda stage: None) -> Demo:
+    """Write the folder `out`, whole or not at all."""
+    _check_inner_folders(out)
+    with whole_folder(out, CONTENTS) as folder:
+        announce(f"making {len(VOICES)} kinds of sound: {', '.join(VOICES)}")
+        unheard = procedural_clips(8, SAMPLE_RATE, seed=1)
+        _write_clips(folder / CLIPS, procedural_clips(20, SAMPLE_RATE, seed=0))
+        _write_clips(folder / TEST_CLIPS, unheard)
+        announce("training")
+        model = train(folder / CLIPS, detector="seed-cnn", settings=TRAINING, out=folder / MODEL)
+        announce(f"detecting in a scene of new clips, with noise {SNR_DB:g} dB down")
+        truth, found = _detect_in_scene(folder, model, unheard)
+        announce("sweeping earliness, noise and threshold")
+        sweep = run_sweep(model, unheard, SWEEP_SETTINGS, Conditions())
+        sweep_page.write_sweep(folder / SWEEP, sweep, model, unheard)
+    return Demo(truth, found, sweep)
+
+
+def _check_inner_folders(out: Path) -> None:
+    """A newcomer may well have put sounds of their own among ours."""
+    check_replaceable(out / MODEL, model_folder.CONTENTS)
+    check_replaceable(out / SWEEP, sweep_page.CONTENTS)
+    for clips in (CLIPS, TEST_CLIPS):
+        check_replaceable(out / clips, list(VOICES))
+        for label in VOICES:
+            check_replaceable(out / clips / label, ["made-up-[0-9][0-9].wav"])
+
+
+def _write_clips(folder: Path, clips: Clips) -> None:
+    for label, sounds in clips.items():
+        for number, sound in enumerate(sounds):
+            write_audio(folder / label / f"made-up-{number:02}.wav", sound, SAMPLE_RATE)
+
+
+def _detect_in_scene(folder: Path, model: Model, clips: Clips) -> tuple[list[Event], list[Event]]:
+    [(audio, truth)] = synthesize(clips, SAMPLE_RATE, SCENE_SETTINGS, snr=SNR_DB)
+    write_audio(folder / SCENE, audio, SAMPLE_RATE)
+    found, overview = Scanner(model, overviews=True).scan(AudioFile(folder / SCENE, SCENE))
+    assert overview is not None
+    _write_table(folder / REFERENCE, found._replace(events=truth))
+    _write_table(folder / DETECTIONS, found)
+    plot_detection(folder / PICTURE, model, found, overview, truth)
+    return truth, list(found.events)
+
+
+def _write_table(path: Path, recording: Recording) -> None:
+    with path.open("w", encoding="utf-8", newline="") as stream:
+        write_labels(stream, [recording], "tsv")
