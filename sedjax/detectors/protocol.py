@@ -19,7 +19,7 @@ Tree: TypeAlias = Any  # a pytree of arrays
 
 
 class Weights(NamedTuple):
-    """Both are keyed by the detector's parts, the front end among them."""
+    """Both are keyed by the detector's parts. A front end that learns is one of them."""
 
     params: dict[str, Tree]
     statistics: dict[str, Tree]  # what training updates without a gradient
@@ -55,7 +55,9 @@ class Phase:
 class Detector(Protocol):
     """A frozen dataclass of settings, whose methods are pure.
 
-    A detector that can stream adds `step`, and one that can clean audio adds `denoise`.
+    A detector that can stream adds `step`, and one that can clean audio adds `denoise`. One
+    whose `features` double when the audio does may say `features_scale = True`, and a sweep then
+    skips the stretches that hold only noise.
     """
 
     name: ClassVar[str]

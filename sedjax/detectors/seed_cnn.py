@@ -23,9 +23,9 @@ from sedjax.detectors.protocol import Context, Phase, Weights
 from sedjax.detectors.seed_patches import PatchSet, draw_patch, gated_patches
 from sedjax.errors import UsageError
 from sedjax.events import frames_to_samples, samples_to_frames
-from sedjax.features.bands import project
+from sedjax.features.bands import linear_bands
 from sedjax.features.fourier import Framing, transform
-from sedjax.features.image import SifSettings, denoise_patches, extract_patches, linear_bands
+from sedjax.features.image import SifSettings, denoise_patches, extract_patches
 from sedjax.networks.patch_cnn import PatchCnn
 from sedjax.networks.sparse import map_valid
 from sedjax.scenes.bank import Clips
@@ -42,6 +42,7 @@ class SeedCnn:
 
     name: ClassVar[str] = "seed-cnn"
     variants: ClassVar[tuple[str, ...]] = ("shape", "energy")
+    features_scale: ClassVar[bool] = True
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "quick": {"steps": 600},
         "standard": {},
@@ -67,17 +68,19 @@ class SeedCnn:
     min_height: float = ranged(1.0, 0, 1e6)
     gate_hold_off: int = ranged(20, 8, 2400)
     gate_fraction: float = ranged(0.1, 0, 0.99)
-    gate_reach: int = ranged(120, 1, 2400)
-    gate_min_height: float = ranged(0.1, 0, 1e6)
+    gate_reach: int = ranged(240, 1, 2400)
+    gate_min_height: float = ranged(0.3, 0, 1e6)
     patches_per_clip: int = ranged(9, 1, 1000)
 
     extent_db: float = ranged(30.0, 1, 120)
+    extent_min_height: float = ranged(0.05, 0, 1e6)
     extent_gap: int = ranged(50, 0, 2400)
 
     steps: int = ranged(4000, 1, 10**8)
     batch_size: int = ranged(128, 2, 4096)
     learning_rate: float = ranged(0.01, 1e-8, 1)
     weight_decay: float = ranged(0.05, 0, 1)
+    label_smoothing: float = ranged(0.0, 0, 0.9)
     jitter: int = ranged(2, 0, 40)
     training_floor_db: float = ranged(50.0, 0, 160)
 
@@ -85,6 +88,8 @@ class SeedCnn:
         check_ranges(self)
         if not self.hop <= self.window <= self.fft <= 64 * self.hop:
             raise UsageError("the settings must keep hop <= window <= fft <= 64 hops")
+        if self.bands > self.framing.bins:
+            raise UsageError(f"an fft of {self.fft} has too few bins for {self.bands} bands")
         if self.hold_off < self.box:
             raise UsageError("hold_off must be at least box, or two peaks could share a seed")
 
@@ -105,8 +110,7 @@ class SeedCnn:
 
     def init(self, key: Array, classes: int) -> Weights:
         cnn = PatchCnn(classes).init(key, jnp.zeros((1, self.patch, self.bands)))
-        bands = jnp.asarray(linear_bands(self.framing.bins, self.bands))
-        return Weights({"bands": bands, "cnn": cnn["params"]}, {"cnn": cnn["batch_stats"]})
+        return Weights({"cnn": cnn["params"]}, {"cnn": cnn["batch_stats"]})
 
     def spectrum(
         self, weights: Weights, segment: Float[Array, "*batch samples"]
@@ -116,7 +120,7 @@ class SeedCnn:
     def features(
         self, weights: Weights, spectrum: Complex[Array, "*batch frames bins"]
     ) -> Float[Array, "*batch frames bands"]:
-        return project(spectrum, weights.params["bands"])
+        return linear_bands(spectrum, self.bands)
 
     def scores(
         self,
@@ -157,7 +161,7 @@ class SeedCnn:
 
     def _active(self, energy: Float[Array, " frames"]) -> Bool[Array, " frames"]:
         local = _amplitude(self.extent_db) * sliding_max(energy, self.box)
-        return energy > jnp.maximum(local, self.gate_min_height / 2)
+        return energy > jnp.maximum(local, self.extent_min_height)
 
     def _prepare(
         self, patches: Float[Array, "n span bands"], noise: Float[Array, "n #bands"]
@@ -229,4 +233,5 @@ class SeedCnn:
     ) -> tuple[Array, dict[str, Any]]:
         patches, noise, labels = batch
         logits, statistics = self._cnn(weights, self._prepare(patches, noise), training=True)
-        return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean(), statistics
+        targets = optax.smooth_labels(jax.nn.one_hot(labels, logits.shape[1]), self.label_smoothing)
+        return optax.softmax_cross_entropy(logits, targets).mean(), statistics

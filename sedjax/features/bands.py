@@ -1,13 +1,10 @@
 """From a complex spectrum to band magnitudes."""
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jaxtyping import Complex, Float
-
-from sedjax.features.fourier import Framing, map_clips, map_tiles, transform
 
 
 @jax.custom_jvp
@@ -22,20 +19,30 @@ def _safe_sqrt_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array
     return root, tangents[0] * jnp.where(root > 0, 0.5 / jnp.where(root > 0, root, 1), 0)
 
 
+def magnitude(spectrum: Complex[Array, "*shape"]) -> Float[Array, "*shape"]:
+    return safe_sqrt(spectrum.real**2 + spectrum.imag**2)
+
+
 def project(
     spectrum: Complex[Array, "*frames bins"], weights: Float[Array, "bins bands"]
 ) -> Float[Array, "*frames bands"]:
     """Weighted sums of the bins' magnitudes."""
-    magnitude = safe_sqrt(spectrum.real**2 + spectrum.imag**2)
-    return jnp.matmul(magnitude, weights, precision=lax.Precision.HIGHEST)
+    return jnp.matmul(magnitude(spectrum), weights, precision=lax.Precision.HIGHEST)
 
 
-def band_spectrogram(
-    audio: Float[Array, "*batch samples"], framing: Framing, weights: Float[Array, "bins bands"]
-) -> Float[Array, "*batch frames bands"]:
-    """`project(stft(audio))`, fused."""
-
-    def bands(segment: Array) -> Array:
-        return project(transform(segment, framing), weights)
-
-    return map_clips(partial(map_tiles, bands, framing=framing), audio)
+def linear_bands(
+    spectrum: Complex[Array, "*frames bins"], bands: int
+) -> Float[Array, "*frames bands"]:
+    """Mean magnitudes in evenly spaced bands of `ceil(bins / bands)` bins, which cover all bins."""
+    bins = spectrum.shape[-1]
+    width = -(-bins // bands)
+    starts = np.round(np.linspace(0, bins - width, bands)).astype(int)
+    # Bands that abut are sums of strided slices, at a fraction of the cost of a matmul. Without
+    # the barrier, XLA takes the magnitudes inside those slices, where it cannot vectorise them.
+    values = lax.optimization_barrier(magnitude(spectrum))
+    runs = np.split(starts, np.flatnonzero(np.diff(starts) != width) + 1)
+    sums = [
+        sum(lax.slice_in_dim(values, run[0] + i, run[-1] + i + 1, width, -1) for i in range(width))
+        for run in runs
+    ]
+    return jnp.concatenate(sums, axis=-1) / width

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import Complex, Float
+from jaxtyping import Complex, Float, Int
 
 from sedjax.events import frames_to_samples, samples_to_frames
 
@@ -28,51 +28,66 @@ class Framing:
     def bins(self) -> int:
         return self.fft // 2 + 1
 
+    def span(self, frames: int) -> int:
+        """The samples that `transform` needs for this many frames."""
+        return frames_to_samples(frames - 1, self.hop) + self.fft
 
-def transform(segment: Float[Array, "*batch samples"], framing: Framing) -> Complex[Array, "..."]:
-    """The spectra `[*batch, frames, bins]` of the frames of one `map_tiles` segment."""
-    rows = segment.reshape(*segment.shape[:-1], -1, framing.hop)
-    span = samples_to_frames(framing.window, framing.hop)
-    count = rows.shape[-2] - span + 1
-    frames = jnp.concatenate([rows[..., i : i + count, :] for i in range(span)], axis=-1)
-    hann = np.hanning(framing.window + 1)[:-1].astype(segment.dtype)
-    return jnp.fft.rfft(frames[..., : framing.window] * hann, n=framing.fft)
+
+def transform(
+    segment: Float[Array, "*batch samples"], framing: Framing
+) -> Complex[Array, "*batch frames bins"]:
+    """The spectra of the frames that start at samples 0, `hop`, ... and fit with their padding."""
+    starts = jnp.arange(0, segment.shape[-1] - framing.fft + 1, framing.hop)
+    cut = partial(lax.dynamic_slice_in_dim, segment, slice_size=framing.fft, axis=-1)
+    frames = jax.vmap(cut, out_axes=-2)(starts)
+    hann = np.pad(np.hanning(framing.window + 1)[:-1], (0, framing.fft - framing.window))
+    return jnp.fft.rfft(frames * hann.astype(segment.dtype))
+
+
+class Tiles:
+    """Audio cut into `count` segments for `transform`, each of `size` centred frames."""
+
+    def __init__(self, audio: Float[Array, " samples"], framing: Framing, most: int) -> None:
+        self.framing = framing
+        self.frames = samples_to_frames(len(audio), framing.hop)
+        self.count = max(1, -(-self.frames // most))
+        self.size = max(1, -(-self.frames // self.count))
+        before = framing.window // 2
+        after = framing.span(self.count * self.size) - before - len(audio)
+        self._padded = lax.pad(audio, np.zeros((), audio.dtype), [(before, after, 0)])
+
+    def segment(self, tile: Int[Array, ""]) -> Float[Array, " span"]:
+        start = frames_to_samples(tile * self.size, self.framing.hop)
+        return lax.dynamic_slice_in_dim(self._padded, start, self.framing.span(self.size))
+
+    def map(self, function: Callable[[Array], Array]) -> Array:
+        """Join the `[size, width]` results of every segment."""
+        parts = lax.map(lambda tile: function(self.segment(tile)), jnp.arange(self.count))
+        return parts.reshape(-1, parts.shape[-1])[: self.frames]
 
 
 def map_tiles(
-    function: Callable[[Array], Array], audio: Float[Array, "*channels samples"], framing: Framing
-) -> Float[Array, "..."] | Complex[Array, "..."]:
-    """Apply a frame-wise `function` to centred frames, a stretch of time at once.
+    function: Callable[[Array], Array], audio: Float[Array, " samples"], framing: Framing
+) -> Array:
+    """Apply a frame-wise `function`, built on `transform`, to a clip's centred frames.
 
-    `function` turns a segment `[*channels, samples]` into `[..., frames, width]`, by way of
-    `transform`. The whole spectrogram never exists, which makes a CPU several times faster.
+    A CPU takes a stretch at a time, so that the whole spectrogram never has to exist.
     """
-    frames = samples_to_frames(audio.shape[-1], framing.hop)
-    overlap = samples_to_frames(framing.window, framing.hop) - 1
 
     def in_tiles(audio: Array, most: int) -> Array:
-        tiles = max(1, -(-frames // most))
-        tile = max(1, -(-frames // tiles))
-        before = framing.window // 2
-        after = frames_to_samples(tiles * tile + overlap, framing.hop) - before - audio.shape[-1]
-        padded = lax.pad(audio, 0.0, [(0, 0, 0)] * (audio.ndim - 1) + [(before, after, 0)])
-        length = frames_to_samples(tile + overlap, framing.hop)
-        starts = frames_to_samples(jnp.arange(tiles) * tile, framing.hop)
-        parts = lax.map(
-            lambda at: function(lax.dynamic_slice_in_dim(padded, at, length, -1)), starts
-        )
-        parts = jnp.moveaxis(parts, 0, -3)
-        return parts.reshape(*parts.shape[:-3], tiles * tile, parts.shape[-1])[..., :frames, :]
+        return Tiles(audio, framing, max(1, most)).map(function)
 
     return lax.platform_dependent(
         audio,
-        cpu=partial(in_tiles, most=max(1, TILE_SAMPLES // framing.fft)),
-        default=partial(in_tiles, most=max(1, frames)),
+        cpu=partial(in_tiles, most=TILE_SAMPLES // framing.fft),
+        default=partial(in_tiles, most=len(audio)),
     )
 
 
 def map_clips(function: Callable[[Array], Any], audio: Float[Array, "*batch samples"]) -> Any:
-    """Apply a function of one clip over the leading axes."""
+    """Apply a function of one clip over the leading axes: in turn on a CPU, else by `vmap`."""
+    if audio.ndim == 1:
+        return function(audio)
     clips = audio.reshape(int(np.prod(audio.shape[:-1])), audio.shape[-1])
     result = lax.platform_dependent(
         clips, cpu=partial(lax.map, function), default=jax.vmap(function)
@@ -80,11 +95,20 @@ def map_clips(function: Callable[[Array], Any], audio: Float[Array, "*batch samp
     return jax.tree.map(lambda leaf: leaf.reshape(*audio.shape[:-1], *leaf.shape[1:]), result)
 
 
+def spectrogram(
+    reduce: Callable[[Array], Array], audio: Float[Array, "*batch samples"], framing: Framing
+) -> Array:
+    """`reduce(stft(audio))` for a frame-wise `reduce`, fused."""
+
+    def of_segment(segment: Array) -> Array:
+        return reduce(transform(segment, framing))
+
+    return map_clips(partial(map_tiles, of_segment, framing=framing), audio)
+
+
 @partial(jax.jit, static_argnames="framing")
 def stft(
     audio: Float[Array, "*batch samples"], framing: Framing
 ) -> Complex[Array, "*batch frames bins"]:
     """Frame `i` is centred on sample `i * hop`, with zeros beyond the ends."""
-    return map_clips(
-        partial(map_tiles, partial(transform, framing=framing), framing=framing), audio
-    )
+    return spectrogram(lambda spectrum: spectrum, audio, framing)

@@ -5,12 +5,11 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jaxtyping import Float, Int
 
-from sedjax.features.bands import band_spectrogram, safe_sqrt
-from sedjax.features.fourier import Framing
+from sedjax.features.bands import linear_bands, safe_sqrt
+from sedjax.features.fourier import Framing, spectrogram
 
 
 @dataclass(frozen=True)
@@ -27,21 +26,12 @@ class SifSettings:
         return Framing(self.window, self.hop, self.fft)
 
 
-def linear_bands(bins: int, bands: int) -> Float[np.ndarray, "bins bands"]:
-    """Means over bands of equal width; a bin on a border is shared in proportion."""
-    edges = np.linspace(0, bins, bands + 1)
-    index = np.arange(bins)[:, None]
-    overlap = np.minimum(index + 1, edges[1:]) - np.maximum(index, edges[:-1])
-    return (np.maximum(overlap, 0) * bands / bins).astype(np.float32)
-
-
 @partial(jax.jit, static_argnames="settings")
 def sif(
     audio: Float[Array, "*batch samples"], settings: SifSettings
 ) -> Float[Array, "*batch frames bands"]:
     """STFT magnitudes averaged in linear bands. Normalising and denoising are done per patch."""
-    weights = jnp.asarray(linear_bands(settings.framing.bins, settings.bands))
-    return band_spectrogram(audio, settings.framing, weights)
+    return spectrogram(partial(linear_bands, bands=settings.bands), audio, settings.framing)
 
 
 @partial(jax.jit, static_argnames="width")

@@ -9,8 +9,8 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from sedjax.features.bands import band_spectrogram
-from sedjax.features.fourier import Framing
+from sedjax.features.bands import project
+from sedjax.features.fourier import Framing, spectrogram
 
 
 @dataclass(frozen=True)
@@ -42,5 +42,5 @@ def log_mel(
 ) -> Float[Array, "*batch frames bands"]:
     """The natural logarithm of mel-weighted STFT magnitudes."""
     framing = Framing(settings.window, settings.hop, settings.fft)
-    bands = band_spectrogram(audio, framing, jnp.asarray(mel_bands(settings)))
+    bands = spectrogram(partial(project, weights=jnp.asarray(mel_bands(settings))), audio, framing)
     return jnp.log(bands + settings.floor)

@@ -10,17 +10,6 @@ from jaxtyping import Bool, Shaped
 CPU_BATCH = 16
 
 
-@jax.custom_batching.custom_vmap
-def _any(flags: Bool[Array, "..."]) -> Bool[Array, ""]:
-    """Also reduces over mapped axes: `vmap` would turn a batched `cond` into both its branches."""
-    return flags.any()
-
-
-@_any.def_vmap
-def _any_of_batch(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
-    return _any(flags), False
-
-
 def map_valid(
     function: Callable[[Array], Array], items: Shaped[Array, " n"], valid: Bool[Array, " n"]
 ) -> Shaped[Array, "n width"]:
@@ -32,7 +21,7 @@ def map_valid(
         ]
         empty = jnp.zeros_like(jax.eval_shape(function, batches[0][0]))
         results = lax.map(
-            lambda batch: lax.cond(_any(batch[1]), function, lambda _: empty, batch[0]), batches
+            lambda batch: lax.cond(batch[1].any(), function, lambda _: empty, batch[0]), batches
         )
         return results.reshape(-1, results.shape[-1])[: len(items)]
 

@@ -13,9 +13,9 @@ from sedjax.model import Model
 from sedjax.scenes.bank import Clips
 from sedjax.scenes.recipes import SceneSettings, scene_bank
 from sedjax.sweep.results import Conditions, SweepResult
-from sedjax.sweep.scene import Inputs, Plan, count_scene
+from sedjax.sweep.scene import Inputs, Plan, count_scenes
 
-ACCELERATOR_SAMPLES = 2**27  # of all conditions of the scenes on one accelerator at a time
+ROUND_SAMPLES = 160_000_000  # over all conditions, of the scenes that a device gets at a time
 
 
 def run_sweep(
@@ -34,15 +34,18 @@ def run_sweep(
     """
     samples = seconds_to_samples(scenes.duration, model.sample_rate)
     plan = Plan(
-        model.detector, tuple(front_ends or model.detector.variants), samples, scenes.events
+        model.detector,
+        tuple(front_ends or model.detector.variants),
+        samples,
+        scenes.events,
+        devices.on_cpu(),
     )
     count = min(jax.local_device_count(), scenes.scenes)
-    # A CPU is fastest on one scene, whose features it can keep in cache.
-    fits = ACCELERATOR_SAMPLES // (samples * len(conditions.keeps) * len(conditions.snrs))
-    batch = 1 if devices.on_cpu() else max(1, min(fits, math.ceil(scenes.scenes / count)))
+    most = max(1, ROUND_SAMPLES // (samples * len(conditions.keeps) * len(conditions.snrs)))
+    rounds = math.ceil(scenes.scenes / (count * most))
+    batch = math.ceil(scenes.scenes / (count * rounds))
     inputs = devices.replicate(_inputs(model, clips, scenes, conditions, backgrounds), count)
 
-    rounds = math.ceil(scenes.scenes / (count * batch))
     numbers = np.arange(rounds * count * batch, dtype=np.int32).reshape(rounds, count, batch)
     totals = np.zeros((), np.int64)
     for share in numbers:
@@ -54,7 +57,7 @@ def run_sweep(
 
 @lru_cache(maxsize=8)
 def _program(plan: Plan, count: int) -> Callable[[Inputs, np.ndarray], jax.Array]:
-    return devices.parallel(jax.vmap(partial(count_scene, plan), in_axes=(None, 0)), count)
+    return devices.parallel(partial(count_scenes, plan), count)
 
 
 def _inputs(

@@ -1,6 +1,8 @@
 """Everything a sweep does to one scene, on the device."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -11,7 +13,6 @@ from jaxtyping import Float, Int, Integer
 from sedjax.detection.counting import References, count_hits
 from sedjax.detectors.protocol import Detector, Weights
 from sedjax.events import seconds_to_samples
-from sedjax.features.fourier import map_tiles
 from sedjax.scenes.bank import ClipBank
 from sedjax.scenes.recipes import (
     draw_noise,
@@ -21,6 +22,7 @@ from sedjax.scenes.recipes import (
     render,
     scene_keys,
 )
+from sedjax.sweep.mixing import mixer
 
 TOLERANCE_SECONDS = 0.1
 
@@ -33,6 +35,11 @@ class Plan:
     variants: tuple[str, ...]
     samples: int
     events: int
+    on_cpu: bool
+
+    def map(self, function: Callable[[Array], Array], items: Array) -> Array:
+        """`vmap`, except on a CPU: in turn, an item stays in cache and its empty work is skipped."""
+        return lax.map(function, items) if self.on_cpu else jax.vmap(function)(items)
 
 
 class Inputs(NamedTuple):
@@ -47,44 +54,31 @@ class Inputs(NamedTuple):
     thresholds: Float[Array, "thresholds classes"]
 
 
-def count_scene(
-    plan: Plan, inputs: Inputs, scene: Int[Array, ""]
-) -> Int[Array, "keeps snrs variants 2 thresholds"]:
-    """Hits and detections in every condition of the scene with this number."""
-    bank, keeps = inputs.bank, inputs.keeps
+def count_scenes(
+    plan: Plan, inputs: Inputs, scenes: Int[Array, " scenes"]
+) -> Int[Array, "scenes keeps snrs variants 2 thresholds"]:
+    """Hits and detections in every condition of the scenes with these numbers."""
+    return plan.map(partial(_count_scene, plan, inputs), scenes)
+
+
+def _count_scene(plan: Plan, inputs: Inputs, scene: Int[Array, ""]) -> Array:
+    bank = inputs.bank
     recipe_key, noise_key = scene_keys(inputs.seed, scene)
     recipe = draw_recipe(recipe_key, bank, plan.events, plan.samples)
-    clean = jax.vmap(lambda keep: render(bank, recipe, keep, plan.samples))(keeps)
     noise = draw_noise(noise_key, plan.samples, inputs.background)
-    features = _mixed_features(plan.detector, inputs, clean, noise)
+    mix = mixer(plan.detector, inputs.weights, noise, plan.on_cpu)
 
-    def count(condition: tuple[Array, Array]) -> Array:
-        image, keep = condition
+    def count_version(keep: Array) -> Array:
+        clean = render(bank, recipe, keep, plan.samples)
         offsets = recipe.onsets + kept_lengths(bank, recipe, keep)
         references = References(recipe.onsets, offsets, bank.labels[recipe.clips])
-        return jnp.stack([_count(plan, inputs, image, references, name) for name in plan.variants])
 
-    conditions = features.reshape(-1, *features.shape[2:]), jnp.repeat(keeps, len(inputs.snrs))
-    counts = lax.platform_dependent(
-        conditions, cpu=lambda each: lax.map(count, each), default=jax.vmap(count)
-    )
-    return counts.reshape(*features.shape[:2], *counts.shape[1:])
+        def count(image: Array) -> Array:
+            return jnp.stack([_count(plan, inputs, image, references, v) for v in plan.variants])
 
+        return plan.map(count, mix(clean, references, noise_gain(clean, noise, inputs.snrs)))
 
-def _mixed_features(
-    detector: Detector,
-    inputs: Inputs,
-    clean: Float[Array, "keeps samples"],
-    noise: Float[Array, " samples"],
-) -> Float[Array, "keeps snrs frames width"]:
-    """Spectra are linear, so one of each clean version and one of the noise serve every mixture."""
-    gains = jax.vmap(noise_gain, (0, None, None))(clean, noise, inputs.snrs)[..., None, None]
-
-    def features(segments: Array) -> Array:
-        spectra = detector.spectrum(inputs.weights, segments)
-        return detector.features(inputs.weights, spectra[:-1, None] + gains * spectra[-1])
-
-    return map_tiles(features, jnp.vstack([clean, noise]), detector.framing)
+    return plan.map(count_version, inputs.keeps)
 
 
 def _count(
