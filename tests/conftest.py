@@ -81,3 +81,44 @@ def model_folder(model, tmp_path_factory):
     path = tmp_path_factory.mktemp("saved") / "model"
     model.save(path)
     return path
+
+
+@pytest.fixture(params=["cpu", "default"])
+def lowering(request, monkeypatch):
+    """Take the CPU's, then the accelerators', branch in functions that are not yet traced."""
+
+    def choose(*arguments, **branches):
+        return branches.get(request.param, branches["default"])(*arguments)
+
+    monkeypatch.setattr("jax.lax.platform_dependent", choose)
+
+
+@pytest.fixture
+def use_devices(monkeypatch):
+    """A function that leaves sedjax the first so many of the four devices."""
+    import jax
+
+    devices = jax.local_devices()
+
+    def use(count):
+        monkeypatch.setattr(jax, "local_device_count", lambda: count)
+        monkeypatch.setattr(jax, "local_devices", lambda: devices[:count])
+
+    return use
+
+
+@pytest.fixture(scope="session")
+def tone_folders(tmp_path_factory):
+    """Class folders of `tones.CLIPS`. Do not change."""
+    from tests import tones
+
+    return tones.write_folders(tmp_path_factory.mktemp("tones"), tones.CLIPS)
+
+
+@pytest.fixture(scope="session")
+def tone_model(tone_folders):
+    """A model of `tones.ToneDetector`, which is quick to train and to run."""
+    import sedjax
+    from tests import tones
+
+    return sedjax.train(tone_folders, detector=tones.ToneDetector())

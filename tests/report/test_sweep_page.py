@@ -1,0 +1,77 @@
+import dataclasses
+from html.parser import HTMLParser
+
+import numpy as np
+
+from sedjax.report.sweep_figures import f1_by_earliness, precision_recall
+from sedjax.report.sweep_page import write_sweep
+from sedjax.report.sweep_tables import f1_table
+from sedjax.scenes import SceneSettings
+from sedjax.sweep import Conditions, SweepResult
+from tests import tones
+
+# 20 references and 20 detections everywhere, so that F1 is hits / 20.
+HITS = np.reshape([[19, 2, 3], [4, 15, 6], [11, 8, 9], [0, 7, 1]], (2, 2, 1, 3))
+RESULT = SweepResult(
+    ("tones",),
+    Conditions(keeps=(1.0, 0.125), snrs=(None, 0.0), thresholds=(0.2, 0.6)),
+    SceneSettings(scenes=2, duration=3.0, events=10),
+    HITS,
+    np.full_like(HITS, 20),
+)
+PUBLISHED = {("tones", 0.125, None): 0.123}
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def report(folder, model, classes):
+    clips = dict.fromkeys(classes, tones.CLIPS["low"])
+    write_sweep(folder, RESULT, dataclasses.replace(model, classes=classes), clips, PUBLISHED)
+    return Page(folder / "report.html")
+
+
+def test_the_page_needs_no_other_file_and_class_names_stay_text(tone_model, tmp_path):
+    classes = ("<script>alert(1)</script>", r"$x$ $\nonsense{$ {{ 7 * 7 }}")
+    page = report(tmp_path / "out", tone_model, classes)
+    assert "script" not in page.tags
+    assert all(label in page.text for label in classes)
+    assert len(page.links) == 3
+    assert all(link.startswith("data:image/png;base64,iVBOR") for link in page.links)
+    assert all(figure in page.text for figure in ("0.950", "0.750", "0.450", "0.123"))
+
+
+def test_a_class_whose_folder_name_was_not_utf8_gets_its_report(tone_model, tmp_path):
+    classes = (b"caf\xe9".decode(errors="surrogateescape"), "low")
+    assert "caf" in report(tmp_path / "out", tone_model, classes).text
+
+
+def test_the_text_table_has_a_row_per_kept_fraction_and_a_column_per_noise_level():
+    def cells(table):
+        return [[cell.strip() for cell in line.split("|")[2:-1]] for line in table.splitlines()]
+
+    header, _, *rows = cells(f1_table(RESULT, PUBLISHED))
+    assert header == ["kept", "clean", "0 dB"]
+    assert rows == [["100%", "0.950", "0.750"], ["12.5%", "0.550 (0.123)", "0.350"]]
+    own = cells(f1_table(RESULT, own=True))[2:]
+    assert own == [["100%", "0.150", "0.300"], ["12.5%", "0.450", "0.050"]]
+
+
+def test_the_figures_plot_the_counts():
+    def lines(figure):
+        return {line.get_label(): list(line.get_ydata()) for line in figure.axes[0].lines}
+
+    assert lines(precision_recall(RESULT)) == {"clean": [0.95, 0.1], "0 dB": [0.2, 0.75]}
+    by_earliness = lines(f1_by_earliness(RESULT, {}))
+    assert (by_earliness["clean"], by_earliness["0 dB"]) == ([0.95, 0.55], [0.75, 0.35])
