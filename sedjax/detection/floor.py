@@ -4,7 +4,7 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jaxtyping import Float, Int
 
 from sedjax.detection.windows import in_blocks, sliding_max
@@ -40,5 +40,10 @@ def excess_energy(
     margin: float,
 ) -> Float[Array, " frames"]:
     """The mean over bands of what exceeds `margin` floors, in units of each band's floor."""
-    ratio = in_blocks(image, block, 0) * (1 / floor[:, None])
-    return jnp.maximum(ratio - margin, 0).mean(axis=-1).reshape(-1)[: len(image)]
+    excess = jnp.maximum(in_blocks(image, block, 0) * (1 / floor[:, None]) - margin, 0)
+    bands = image.shape[1]
+    # Written as a matmul, the mean takes a CPU half the time.
+    mean = jnp.matmul(
+        excess.reshape(-1, bands), jnp.ones(bands) / bands, precision=lax.Precision.HIGHEST
+    )
+    return mean[: len(image)]

@@ -46,7 +46,7 @@ class SeedCnn:
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "quick": {"steps": 600},
         "standard": {},
-        "paper": {"training_floor_db": 0.0, "jitter": 0},
+        "paper": {},  # it gives no schedule
     }
 
     sample_rate: int = ranged(16_000, 4000, 192_000)
@@ -60,7 +60,7 @@ class SeedCnn:
 
     floor_block: int = ranged(40, 4, 400)
     floor_reach: int = ranged(1600, 4, 24_000)
-    floor_depth_db: float = ranged(70.0, 10, 160)
+    floor_depth_db: float = ranged(55.0, 10, 160)
     subtraction: float = ranged(2.5, 0, 20)
 
     box: int = ranged(240, 1, 2400)
@@ -80,7 +80,7 @@ class SeedCnn:
     batch_size: int = ranged(128, 2, 4096)
     learning_rate: float = ranged(0.01, 1e-8, 1)
     weight_decay: float = ranged(0.05, 0, 1)
-    label_smoothing: float = ranged(0.0, 0, 0.9)
+    label_smoothing: float = ranged(0.1, 0, 0.9)
     jitter: int = ranged(2, 0, 40)
     training_floor_db: float = ranged(50.0, 0, 160)
 

@@ -37,9 +37,8 @@ def linear_bands(
     bins = spectrum.shape[-1]
     width = -(-bins // bands)
     starts = np.round(np.linspace(0, bins - width, bands)).astype(int)
-    # Bands that abut are sums of strided slices, at a fraction of the cost of a matmul. Without
-    # the barrier, XLA takes the magnitudes inside those slices, where it cannot vectorise them.
-    values = lax.optimization_barrier(magnitude(spectrum))
+    # Bands that abut are sums of strided slices, at a fraction of the cost of a matmul.
+    values = magnitude(spectrum)
     runs = np.split(starts, np.flatnonzero(np.diff(starts) != width) + 1)
     sums = [
         sum(lax.slice_in_dim(values, run[0] + i, run[-1] + i + 1, width, -1) for i in range(width))

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float
 from sedjax.detection.counting import References
 from sedjax.detectors.protocol import Detector, Weights
 from sedjax.events import frames_to_samples
-from sedjax.features.fourier import Tiles
+from sedjax.features.fourier import Tiles, map_tiles
 
 CPU_TILE_SAMPLES = 2**14  # small, to fit closely around short events
 
@@ -38,7 +38,7 @@ def mixer(
         return detector.features(weights, spectrum(segment))
 
     count, size, frames = noise_tiles.count, noise_tiles.size, noise_tiles.frames
-    noise_alone = noise_tiles.map(of_noise)
+    noise_alone = map_tiles(of_noise, noise, detector.framing)
 
     def mix(clean: Array, events: References, gains: Array) -> Array:
         clean_tiles, gains = Tiles(clean, detector.framing, most), gains[:, None, None]

@@ -90,6 +90,7 @@ def _count(
 
     def at(thresholds: Array) -> Array:
         marks = detector.marks(scores, thresholds)
-        return jnp.stack([count_hits(marks, scores.positions, references, tolerance), marks.sum()])
+        detections = marks.sum(dtype=jnp.float32).astype(int)  # a CPU adds floats faster
+        return jnp.stack([count_hits(marks, scores.positions, references, tolerance), detections])
 
     return jax.vmap(at, out_axes=1)(inputs.thresholds)
