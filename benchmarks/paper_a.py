@@ -1,0 +1,180 @@
+"""Time paper A's SIF, training and sweep beside PyTorch and librosa, after checking the outputs.
+
+Each peer gets the best of several batch sizes. Prints a Markdown table.
+"""
+
+import argparse
+import dataclasses
+import itertools
+import os
+import statistics
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+import jax
+import numpy as np
+import torch
+from peers import spectrograms, torch_cnn, torch_sweep
+
+import sedjax
+from sedjax.features import SifSettings, sif
+from sedjax.scenes import SceneSettings
+from sedjax.scenes.bank import Clips
+from sedjax.scenes.recipes import draw_noise, draw_recipe, scene_bank, scene_keys
+from sedjax.sweep import Conditions, run_sweep
+from sedjax.training import loop
+
+Job = Callable[[], object]
+BANDS = spectrograms.band_matrix()
+FRAMES_AT_ONCE = (250, 500, 1000, 2000, 4000, 12_000)
+TRAINING_STEPS = 500
+
+
+def seconds(job: Job) -> float:
+    start = time.perf_counter()
+    job()
+    return time.perf_counter() - start
+
+
+def fastest(jobs: Iterable[Job], repeats: int = 3) -> Job:
+    return min(jobs, key=lambda job: min(seconds(job) for _ in range(repeats)))
+
+
+def race(title: str, ours: Job, first_call: float, peers: dict[str, Job], repeats: int) -> None:
+    """Take turns, so that a slow spell of the machine falls on everyone."""
+    times: dict[str, list[float]] = {name: [] for name in ("sedjax", *peers)}
+    for _ in range(repeats):
+        for name, job in {"sedjax": ours, **peers}.items():
+            time.sleep(0.05)  # for the last one's threads to stop spinning
+            times[name].append(seconds(job))
+    medians = {name: statistics.median(values) for name, values in times.items()}
+    shown = {
+        name: f"{medians[name]:.3g} ({min(t):.3g} to {max(t):.3g})" for name, t in times.items()
+    }
+    for peer in peers:
+        ratio, compiling = medians[peer] / medians["sedjax"], first_call - medians["sedjax"]
+        cells = title, shown["sedjax"], f"{compiling:.1f}", peer, shown[peer], f"{ratio:.1f}x"
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def race_sif(clips: int, duration: int) -> None:
+    audio = np.random.default_rng(0).standard_normal((clips, duration * 16_000), np.float32)
+    on_device, sizes = jax.device_put(audio), sorted({1, min(4, clips), min(16, clips), clips})
+
+    def ours() -> jax.Array:
+        return sif(on_device, SifSettings()).block_until_ready()
+
+    first_call = seconds(ours)
+    in_torch = partial(spectrograms.torch_sif, torch.from_numpy(audio), torch.from_numpy(BANDS))
+    peers = {
+        "PyTorch": fastest(
+            partial(in_torch, *size) for size in itertools.product(sizes, FRAMES_AT_ONCE)
+        ),
+        "librosa": fastest(partial(spectrograms.librosa_sif, audio, BANDS, size) for size in sizes),
+    }
+    for job in peers.values():
+        np.testing.assert_allclose(job(), ours(), rtol=1e-3, atol=1e-4)
+    race(f"SIF, {clips} x {duration} s", ours, first_call, peers, repeats=15)
+
+
+def race_training(model: sedjax.Model, clips: Clips) -> None:
+    detector = dataclasses.replace(model.detector, steps=TRAINING_STEPS)
+    weights = detector.init(jax.random.key(0), len(clips))
+    (phase,) = detector.phases(clips, [])
+    check_gradients(phase, weights, detector.label_smoothing)
+
+    repeats = 5
+    endless = dataclasses.replace(phase, steps=(repeats + 1) * TRAINING_STEPS)
+    stretches = loop.run(endless, loop.start(endless, weights), jax.random.key(0))
+
+    def ours() -> list:
+        return list(itertools.islice(stretches, TRAINING_STEPS // loop.STEPS_AT_ONCE))
+
+    peer = partial(torch_cnn.train, torch_cnn.network(weights), phase.data, detector)
+    title = f"training, {TRAINING_STEPS} steps of {phase.batch_size}"
+    race(title, ours, seconds(ours), {"PyTorch": peer}, repeats)
+
+
+def check_gradients(phase: sedjax.detectors.Phase, weights: object, smoothing: float) -> None:
+    keys = jax.random.split(jax.random.key(1), phase.batch_size)
+    batch = jax.vmap(phase.example, (None, 0))(jax.device_put(phase.data), keys)
+    gradient = jax.value_and_grad(lambda weights, _: phase.loss(weights, batch, keys[0])[0])
+    loss, ours = jax.jit(jax.vmap(gradient, (None, 0), axis_name=loop.BATCH_AXIS))(
+        weights, keys[:1]
+    )
+    ours = torch_cnn.network(jax.tree.map(lambda leaf: leaf[0], ours))
+    cnn, (patches, noise, labels) = torch_cnn.network(weights), map(torch_cnn.tensor, batch)
+    theirs = torch_cnn.loss(cnn, patches, noise, labels.long(), smoothing)
+    theirs.backward()
+    np.testing.assert_allclose(theirs.item(), loss[0], rtol=1e-4)
+    for parameter, expected in zip(cnn.parameters(), ours.parameters(), strict=True):
+        np.testing.assert_allclose(parameter.grad, expected.data, rtol=1e-2, atol=2e-3)
+
+
+def race_sweep(model: sedjax.Model, clips: Clips, count: int) -> None:
+    settings, conditions, samples = SceneSettings(count), Conditions(), 60 * model.sample_rate
+    ours = partial(run_sweep, model, clips, settings)
+    first_call = seconds(ours)
+    result = ours()
+    expected = np.stack([result.hits, result.detections], axis=-2)[..., :-1]
+
+    bank = scene_bank(model.in_class_order(clips), settings, model.sample_rate)
+    keys = [scene_keys(settings.seed, scene) for scene in range(count)]
+    sounds = [
+        bank.samples[at:][:length] for at, length in zip(bank.starts, bank.lengths, strict=True)
+    ]
+    recipes = [jax.device_get(draw_recipe(key, bank, settings.events, samples)) for key, _ in keys]
+    scenes = [[(sounds[i], at, bank.labels[i]) for i, at in zip(*r, strict=True)] for r in recipes]
+    peer_with = partial(
+        torch_sweep.Sweep,
+        model.detector,
+        torch_cnn.network(model.weights),
+        torch.from_numpy(BANDS),
+        conditions.keeps,
+        conditions.snrs,
+        np.array(conditions.thresholds, np.float32),
+        samples,
+    )
+
+    def own_noise(scene: int) -> torch.Tensor:
+        return torch.randn(samples)
+
+    peers = {}
+    for name, share in (("PyTorch, each condition in turn", False), ("PyTorch, sharing", True)):
+        options = (peer_with(share, *size) for size in itertools.product(FRAMES_AT_ONCE, (64, 256)))
+        peer = fastest((partial(option.run, scenes[:2], own_noise) for option in options), 2).func
+        counts = peer(scenes, lambda scene: torch_cnn.tensor(draw_noise(keys[scene][1], samples)))
+        # Rounding can move a probability across a threshold, or break a tie the other way.
+        np.testing.assert_allclose(counts, expected, atol=3, rtol=2e-3)
+        peers[name] = partial(peer, scenes, own_noise)
+    race(f"sweep, {count} scenes", ours, first_call, peers, repeats=3)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", type=Path, help="a seed-cnn model with the default settings")
+    parser.add_argument("clips", type=Path, help="class folders of its classes")
+    parser.add_argument("--only", choices=["sif", "training", "sweep"])
+    options = parser.parse_args()
+    jax.config.update("jax_num_cpu_devices", torch.get_num_threads())
+    model = sedjax.load(options.model)
+    clips = sedjax.read_clips(options.clips, model.sample_rate)
+
+    versions = ", ".join(f"{name} {version(name)}" for name in ("jax", "torch", "librosa"))
+    print(f"{os.cpu_count()} cores, JAX on {jax.default_backend()}, PyTorch on cpu; {versions}\n")
+    print("| Work | sedjax, s | Compiling, s | Peer | Peer, s | Speed-up |\n" + "|---" * 6 + "|")
+    races = {
+        "sif": [partial(race_sif, *size) for size in ((8, 60), (1, 600), (200, 1))],
+        "training": [partial(race_training, model, clips)],
+        "sweep": [partial(race_sweep, model, clips, 100)],
+    }
+    for name, jobs in races.items():
+        for job in jobs if options.only in (None, name) else []:
+            job()
+
+
+if __name__ == "__main__":
+    main()
