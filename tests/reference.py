@@ -1,5 +1,7 @@
 """Plain NumPy and SciPy statements that several test modules compare against."""
 
+import math
+
 import numpy as np
 from scipy import signal, sparse
 from scipy.sparse.csgraph import maximum_bipartite_matching
@@ -12,9 +14,11 @@ def stft(audio, window, hop, fft):
 
 
 def sif(audio, window=400, hop=80, fft=512, bands=52):
-    """Cut each bin into `bands` slivers; a band is then the mean of a whole number of them."""
-    slivers = np.repeat(np.abs(stft(audio, window, hop, fft)), bands, axis=1)
-    return slivers.reshape(len(slivers), bands, fft // 2 + 1).mean(axis=2)
+    magnitudes = np.abs(stft(audio, window, hop, fft))
+    bins = magnitudes.shape[1]
+    width = math.ceil(bins / bands)
+    starts = [round(band * (bins - width) / (bands - 1)) for band in range(bands)]
+    return np.transpose([magnitudes[:, start : start + width].mean(axis=1) for start in starts])
 
 
 def greedy_peaks(heights, candidates, hold_off):

@@ -98,7 +98,7 @@ def test_thresholds_are_per_class_and_leave_the_model_as_it_was(model):
 
 def test_scores_lie_at_the_sounds_and_ignore_padding(model):
     audio = scene(4, SHORT)
-    scores = model.scores(audio)
+    scores = model.scores(sedjax.open_audio(audio, RATE).read(RATE))  # without its DC offset
     assert scores.logits.shape == scores.probabilities.shape == (len(scores.valid), 6)
     best = np.asarray(scores.probabilities)[scores.valid]
     assert [model.classes[label] for label in best.argmax(axis=1)] == ["beep", "knock"]
