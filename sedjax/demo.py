@@ -4,8 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from sedjax.archive.scanning import Scanner
-from sedjax.events import Event
+from sedjax.events import Event, samples_to_seconds, seconds_to_samples
 from sedjax.io import model_folder
 from sedjax.io.atomic import check_replaceable, whole_folder
 from sedjax.io.audio import AudioFile, write_audio
@@ -13,7 +15,7 @@ from sedjax.io.labels import Recording, write_labels
 from sedjax.model import Model
 from sedjax.report import sweep_page
 from sedjax.report.detection import plot_detection
-from sedjax.scenes import SceneSettings, procedural_clips, synthesize
+from sedjax.scenes import SceneSettings, procedural_clips
 from sedjax.scenes.bank import Clips
 from sedjax.scenes.procedural import VOICES
 from sedjax.sweep import Conditions, SweepResult, run_sweep
@@ -26,8 +28,8 @@ CONTENTS = CLIPS, TEST_CLIPS, MODEL, SCENE, REFERENCE, DETECTIONS, PICTURE, SWEE
 SAMPLE_RATE = 16_000
 SNR_DB = 10.0
 TRAINING = {"steps": 300, "batch_size": 32}
-SCENE_SETTINGS = SceneSettings(scenes=1, duration=40.0, events=8)
-SWEEP_SETTINGS = SceneSettings(scenes=8, duration=40.0, events=8)
+SLOT_SECONDS = 2.5  # one sound in each, as seed-cnn takes two within its hold-off for one
+SWEEP_SETTINGS = SceneSettings(scenes=8, duration=30.0, events=6)
 
 
 class Demo(NamedTuple):
@@ -70,8 +72,22 @@ def _write_clips(folder: Path, clips: Clips) -> None:
             write_audio(folder / label / f"made-up-{number:02}.wav", sound, SAMPLE_RATE)
 
 
+def _noisy_scene(clips: Clips) -> tuple[np.ndarray, list[Event]]:
+    """Two clips of every class, in a random order."""
+    random, slot = np.random.default_rng(0), seconds_to_samples(SLOT_SECONDS, SAMPLE_RATE)
+    sounds = [(label, sound) for label, members in clips.items() for sound in members[:2]]
+    audio, events = np.zeros(len(sounds) * slot, np.float32), []
+    for (label, sound), place in zip(sounds, random.permutation(len(sounds)), strict=True):
+        start = int(place * slot + random.integers(slot // 4, slot // 2))
+        audio[start : start + len(sound)] = sound
+        onset, offset = (samples_to_seconds(at, SAMPLE_RATE) for at in (start, start + len(sound)))
+        events.append(Event(onset, offset, label))
+    noise = random.standard_normal(len(audio), np.float32) * audio.std() * 10 ** (-SNR_DB / 20)
+    return audio + noise, sorted(events)
+
+
 def _detect_in_scene(folder: Path, model: Model, clips: Clips) -> tuple[list[Event], list[Event]]:
-    [(audio, truth)] = synthesize(clips, SAMPLE_RATE, SCENE_SETTINGS, snr=SNR_DB)
+    audio, truth = _noisy_scene(clips)
     write_audio(folder / SCENE, audio, SAMPLE_RATE)
     found, overview = Scanner(model, overviews=True).scan(AudioFile(folder / SCENE, SCENE))
     assert overview is not None
