@@ -60,6 +60,8 @@ def read_operating_points(
 
 
 def _named_only(path: Path, point: Annotations) -> Annotations:
+    if ImpliedName not in map(type, point):
+        return point
     if any(isinstance(name, ImpliedName) and events for name, events in point.items()):
         raise SedjaxError(
             f"{path}: names no recordings; an operating point is one table for all the files"

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import compress
+from itertools import accumulate, compress
 from operator import itemgetter
 from pathlib import Path
 
@@ -22,6 +22,7 @@ MAX_CELLS = 25_000_000
 _DELIMITERS = "\t;, "  # a line that holds several is split at the first of these
 _SAMPLE_LENGTH = 10_000
 _QUOTED = re.compile(r'"[^"]*"|["\']')
+_LINE_BREAK = re.compile(r"\r\n?|\n")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 
@@ -157,18 +158,31 @@ def parse_table(path: Path, text: str, *, plain_tabs: bool = False) -> Table:
         skipinitialspace=True,
         strict=True,  # or one unclosed quote would swallow the rows after it
     )
-    rows, lines, line = [], [], 1
+    rows: list[list[str]] = []
     try:
-        for row in reader:
-            if row and (row[0].strip() or "".join(row).strip()):
-                rows.append(row)
-                lines.append(line)
-            line = reader.line_num + 1
+        rows.extend(reader)  # keeps the rows before an error
     except csv.Error as error:
+        line = 1 + sum(map(_lines_spanned, rows))
         raise SedjaxError(
             f"{path}, line {line}: a quote is not closed or a cell is too long ({error})"
         ) from None
-    return Table(path, rows, lines, delimiter)
+    return _without_blank_rows(Table(path, rows, _first_lines(rows, reader.line_num), delimiter))
+
+
+def _first_lines(rows: list[list[str]], line_count: int) -> Sequence[int]:
+    if len(rows) == line_count:
+        return range(1, line_count + 1)
+    return list(accumulate(map(_lines_spanned, rows[:-1]), initial=1))
+
+
+def _lines_spanned(row: list[str]) -> int:
+    return 1 + len(_LINE_BREAK.findall(" ".join(row)))
+
+
+def _without_blank_rows(table: Table) -> Table:
+    if all(table.column(0)):
+        return table
+    return table.where(list(map(str.strip, map("".join, table.rows))))
 
 
 def _read_bytes(path: Path) -> bytes:

@@ -43,6 +43,14 @@ def test_rows_know_their_lines(table):
     assert str(read.below(0).error(1, "why")).endswith("table.csv, line 7: why")
 
 
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_line_breaks_in_cells_count_towards_later_lines(table, newline):
+    text = 'a,b\n"x\n\ny","\nz"\n\nc,d\n'.replace("\n", newline)
+    assert list(table(text).lines) == [1, 2, 7]
+    with pytest.raises(SedjaxError, match="line 8: a quote is not closed"):
+        table(f'{text}e,"f{newline}g,h{newline}')
+
+
 def test_titles_short_rows_and_odd_cells_do_not_change_the_delimiter(table):
     read = table("Site 1; night\nname,a,b\nx\ny,1,dog;cat\nz,2,'owl'\nw,3,\"a;b;c\"\n")
     assert read.delimiter == ","

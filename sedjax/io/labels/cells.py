@@ -32,6 +32,8 @@ def as_spreadsheet_text(text: str) -> str:
 
 def restore(cells: list[str]) -> list[str]:
     """Undo what the functions above do to a column, quotes aside."""
+    if (text := "".join(cells)).isascii() and "'" not in text:
+        return cells
     suspects = (cell for cell in set(cells) if not cell.isascii() or cell.startswith("'"))
     restored = {cell: _restore(cell) for cell in suspects}
     return list(map(restored.get, cells, cells)) if restored else cells

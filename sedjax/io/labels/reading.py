@@ -1,9 +1,11 @@
 """Read a label file or a folder of them, and pair the labels with recordings."""
 
+import gc
 import logging
 import os
 import unicodedata
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from sedjax.errors import SedjaxError
@@ -17,6 +19,7 @@ from sedjax.io.labels.rows import (
     implied_name,
 )
 from sedjax.io.tables import shown
+from sedjax.metrics.arrays import labels_in
 from sedjax.metrics.names import match_names
 
 logger = logging.getLogger(__name__)
@@ -25,6 +28,19 @@ _LABEL_SUFFIXES = (".txt", ".tsv", ".csv", ".json")
 _PAPERWORK = ("readme", "license", "licence", "credits", "changelog")
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Rows and events form no cycles, yet making them sets off pass after pass over them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def read_labels(path: Path) -> Annotations:
     """Events by recording, in the order listed, from a label file or a folder of them.
 
@@ -38,6 +54,7 @@ def read_labels(path: Path) -> Annotations:
     return annotations
 
 
+@_collector_paused()
 def labels_for_recordings(path: Path, durations: Mapping[str, float]) -> Annotations:
     """Events by the names in `durations`, cut off at each recording's end.
 
@@ -93,7 +110,12 @@ def _refuse_folder(error: OSError) -> None:
 
 def _merge(annotations: Annotations, sources: dict[str, Path], file: LabelFile) -> None:
     """Files may share a recording, one class each; the same class twice is two versions."""
-    for name, events in file.annotations().items():
+    added = file.annotations()
+    if not annotations:
+        annotations.update(added)
+        sources.update(dict.fromkeys(added, file.table.path))
+        return
+    for name, events in added.items():
         known = annotations.setdefault(name, events)
         if known is not events:
             if shared := {event.label for event in known} & {event.label for event in events}:
@@ -108,7 +130,7 @@ def _merge(annotations: Annotations, sources: dict[str, Path], file: LabelFile) 
 def _warn_of_lookalikes(path: Path, annotations: Annotations) -> None:
     """`Dog` beside `dog` is a slip, but birdsong is labelled with both `A` and `a`."""
     seen: dict[str, str] = {}
-    for label in sorted({event.label for events in annotations.values() for event in events}):
+    for label in sorted(labels_in(annotations)):
         plain = " ".join(unicodedata.normalize("NFKC", label).split()).rstrip(".")
         twin = seen.setdefault(plain.casefold() if len(plain) > 1 else plain, label)
         if twin != label:

@@ -2,6 +2,8 @@
 
 import logging
 import re
+import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import compress, repeat
 from operator import gt
@@ -58,11 +60,12 @@ class LabelFile(NamedTuple):
     events: Sequence[Event | None]
 
     def annotations(self) -> Annotations:
-        annotations: Annotations = {name: [] for name in dict.fromkeys(self.names)}
+        annotations: Annotations = defaultdict(list)
         for name, event in zip(self.names, self.events, strict=True):
+            events = annotations[name]
             if event:
-                annotations[name].append(event)
-        return annotations
+                events.append(event)
+        return dict(annotations)
 
 
 def implied_name(path: Path, folder: Path) -> ImpliedName:
@@ -153,7 +156,8 @@ def _check_times(table: Table, onsets: list[float], offsets: list[float]) -> Non
 def _labels(table: Table, column: int | None, allow_unnamed: bool) -> list[str]:
     if column is None:
         return [UNNAMED] * len(table.rows)
-    labels = _texts(table, column)
+    # One object for each class takes less memory, and is hashed once.
+    labels = list(map(sys.intern, _texts(table, column)))
     if "" not in labels:
         return labels
     first = labels.index("")

@@ -1,5 +1,6 @@
 """Folders of labels, and labels beside their recordings."""
 
+import gc
 import subprocess
 import sys
 
@@ -84,3 +85,14 @@ def test_labels_without_audio_are_refused_by_line(save, row, message):
 def test_reading_imports_nothing_slow():
     code = "import sys, sedjax.io.labels; sys.exit(bool({'jax', 'pandas'} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_the_garbage_collector_is_left_as_it_was_even_after_an_error(tmp_path, enabled):
+    (gc.enable if enabled else gc.disable)()
+    try:
+        with pytest.raises(SedjaxError):
+            read_labels(tmp_path)
+        assert gc.isenabled() == enabled
+    finally:
+        gc.enable()
