@@ -101,7 +101,7 @@ def race_training(model: sedjax.Model, clips: Clips) -> None:
 def check_gradients(phase: sedjax.detectors.Phase, weights: object, smoothing: float) -> None:
     keys = jax.random.split(jax.random.key(1), phase.batch_size)
     batch = jax.vmap(phase.example, (None, 0))(jax.device_put(phase.data), keys)
-    gradient = jax.value_and_grad(lambda weights, _: phase.loss(weights, batch, keys[0])[0])
+    gradient = jax.value_and_grad(lambda weights, _: phase.loss(weights, batch)[0])
     loss, ours = jax.jit(jax.vmap(gradient, (None, 0), axis_name=loop.BATCH_AXIS))(
         weights, keys[:1]
     )

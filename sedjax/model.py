@@ -67,6 +67,7 @@ class Model:
         if not jnp.issubdtype(audio.dtype, jnp.floating):
             raise UsageError(f"scores takes floating-point audio, not {audio.dtype}")
         length = jnp.int32(audio.shape[-1])
+        audio = audio if audio.shape[-1] else jnp.zeros((*audio.shape[:-1], 1))
         one = partial(score_audio, self.detector, self.weights, length=length)
         return map_clips(one, audio.astype(jnp.float32))
 
@@ -140,7 +141,7 @@ class Model:
         """Write the model folder, whole or not at all."""
         stored = StoredModel(
             detector=self.detector.name,
-            settings=dataclasses.asdict(self.detector),  # type: ignore[call-overload]
+            settings=_settings(self.detector),
             classes=list(self.classes),
             thresholds=[float(str(value)) for value in np.asarray(self.thresholds)],
             training=dict(self.record.training),
@@ -148,6 +149,10 @@ class Model:
             arrays=trees.flatten(self.weights),
         )
         write_model(Path(path), stored)
+
+
+def _settings(detector: Any) -> dict[str, Any]:
+    return dataclasses.asdict(detector)
 
 
 def load(path: str | PathLike[str], detector: Detector | None = None) -> Model:
@@ -158,6 +163,8 @@ def load(path: str | PathLike[str], detector: Detector | None = None) -> Model:
         if detector.name != stored.detector:
             raise SedjaxError(f"it holds a {stored.detector} model, not {detector.name}")
         detector = with_changes(detector, stored.settings)
+        if missing := sorted(_settings(detector).keys() - stored.settings.keys()):
+            raise SedjaxError(f"it lacks the setting {missing[0]}")
         like = jax.eval_shape(
             partial(detector.init, classes=len(stored.classes)),
             jax.ShapeDtypeStruct((2,), np.uint32),

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from numbers import Integral, Real
 from typing import Any, TypeVar
 
 from sedjax.errors import UsageError
@@ -16,8 +17,9 @@ def ranged(default: Number, low: float, high: float) -> Number:
 
 
 def check_range(name: str, value: Any, low: float, high: float, whole: bool = False) -> None:
-    kinds, kind = ((int,), "a whole number") if whole else ((int, float), "a number")
-    if isinstance(value, bool) or not isinstance(value, kinds) or not low <= value <= high:
+    kinds, kind = (Integral, "a whole number") if whole else (Real, "a number")
+    fits = isinstance(value, kinds) and not isinstance(value, bool)
+    if not (fits and low <= value <= high):
         raise UsageError(f"{name} must be {kind} from {low:,} to {high:,}, not {value!r}")
 
 
@@ -26,7 +28,10 @@ def check_ranges(settings: Any) -> None:
         if "range" in field.metadata:
             low, high = field.metadata["range"]
             whole = isinstance(field.default, int)
-            check_range(field.name, getattr(settings, field.name), low, high, whole)
+            value = getattr(settings, field.name)
+            check_range(field.name, value, low, high, whole)
+            # A plain number, as JSON cannot hold NumPy's.
+            object.__setattr__(settings, field.name, int(value) if whole else float(value))
 
 
 def with_changes(settings: Any, changes: Mapping[str, Any]) -> Any:

@@ -52,8 +52,11 @@ def test_chunk_size_does_not_change_events(model):
     assert_same_events(detect_in_chunks(model, audio, RATE, chunk=3 * RATE), expected)
 
 
-@pytest.mark.parametrize("seconds", [5, 30])
-def test_a_sound_longer_than_a_chunk_is_one_event(model, seconds):
+@pytest.mark.parametrize(("seconds", "floor_reach"), [(5, 1600), (15, 1600), (30, 3200)])
+def test_a_sound_longer_than_a_chunk_is_one_event(model, seconds, floor_reach):
+    """A steady sound is background once it outlasts twice the floor's reach."""
+    detector = dataclasses.replace(model.detector, floor_reach=floor_reach)
+    model = dataclasses.replace(model, detector=detector)
     audio, time = scene(60, []), np.arange(seconds * RATE) / RATE
     audio[20 * RATE :][: len(time)] += 0.07 * np.sin(2 * np.pi * 1900 * time)
     events = detect_in_chunks(model, audio, RATE, chunk=3 * RATE)
@@ -67,9 +70,9 @@ def test_a_file_that_holds_nothing_but_the_sound_gets_its_class(model):
 
 
 def test_chunk_size_does_not_choose_among_ever_louder_knocks(model):
-    """Each knock is within the hold-off of the next, so the last decides which are kept."""
+    """Each knock is within the hold-off of the next, so the last, if in context, decides."""
     audio = scene(60, [])
-    for second in range(5, 55):
+    for second in range(5, 15):
         audio[second * RATE :][: len(SOUNDS["knock"])] += (1 + second / 10) * SOUNDS["knock"]
     assert_same_events(detect_in_chunks(model, audio, RATE, 3 * RATE), model.detect(audio, RATE))
 

@@ -72,7 +72,7 @@ class ToneDetector:
         index = jax.random.randint(key, (), -2, len(labels))  # the negative ones are silence
         return segments[index] * (index >= 0), jnp.where(index >= 0, labels[index], -1)
 
-    def _loss(self, weights, batch, key):
+    def _loss(self, weights, batch):
         segments, labels = batch
         logits = self._logits(weights, self.features(weights, self.spectrum(weights, segments)))
         targets = jax.nn.one_hot(labels, logits.shape[-1])

@@ -5,7 +5,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from sedjax.detection.windows import in_blocks, sliding_max
 
@@ -19,16 +19,19 @@ def noise_floor(
     block: int,
     reach: int,
     depth: float,
+    isolated: Bool[Array, ""] | bool = False,
 ) -> Float[Array, "blocks bands"]:
     """For each `block` of frames, each band's lowest block mean within `reach` blocks.
 
     Only whole blocks in the first `length` frames count; with none, the floor is infinite. It is
     never under `depth` times the highest mean in reach, so that digital silence has a floor too.
+    An `isolated` sound has no background to measure, and gets that least floor alone.
     """
     means = in_blocks(image, block, 0).mean(axis=1)
     whole = (jnp.arange(len(means)) < length // block)[:, None]
     lowest = -sliding_max(jnp.where(whole, -means, -jnp.finfo(image.dtype).max), reach)
-    highest = sliding_max(jnp.where(whole, means, 0).max(axis=1, keepdims=True), reach)
+    lowest = jnp.where(isolated, 0, lowest)
+    highest = sliding_max(jnp.where(whole | isolated, means, 0).max(axis=1, keepdims=True), reach)
     return jnp.maximum(lowest, jnp.maximum(depth * highest, QUIETEST))
 
 

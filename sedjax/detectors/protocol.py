@@ -37,19 +37,22 @@ class Context(NamedTuple):
 class Phase:
     """One stretch of training with its own optimiser.
 
-    `example(data, key)` makes one example on the device. `loss(weights, batch, key)` gets a
-    device's share of a batch, and returns its mean loss and the new `statistics`.
+    `example(data, key)` makes one example on the device, with any keys that dropout needs.
+    `loss(weights, batch)` gets a device's share of a batch, and returns its mean loss and the new
+    `statistics`, which it averages over the axis `BATCH_AXIS`. To save memory, a batch can go
+    through the network in `splits` equal parts, whose gradients are averaged.
     """
 
     name: str
     data: Tree
     example: Callable[[Tree, Array], Tree]
-    loss: Callable[[Weights, Tree, Array], tuple[Array, dict[str, Tree]]]
+    loss: Callable[[Weights, Tree], tuple[Array, dict[str, Tree]]]
     trainable: tuple[str, ...]
     schedule: Callable[[Any], Any]  # the learning rate at a step
     steps: int
     batch_size: int
     weight_decay: float = 0.0
+    splits: int = 1
 
 
 class Detector(Protocol):

@@ -61,6 +61,7 @@ class SeedCnn:
     floor_block: int = ranged(40, 4, 400)
     floor_reach: int = ranged(1600, 4, 24_000)
     floor_depth_db: float = ranged(55.0, 10, 160)
+    isolated: int = ranged(200, 0, 2400)
     subtraction: float = ranged(2.5, 0, 20)
 
     box: int = ranged(240, 1, 2400)
@@ -132,7 +133,8 @@ class SeedCnn:
         frames, block = samples_to_frames(length, self.hop), self.floor_block
         present = jnp.arange(len(features)) < frames
         reach, depth = math.ceil(self.floor_reach / block), _amplitude(self.floor_depth_db)
-        floor = noise_floor(features, frames, block, reach, depth)
+        isolated = (length >= self.window) & (frames < self.isolated)
+        floor = noise_floor(features, frames, block, reach, depth, isolated)
         energy = jnp.where(present, excess_energy(features, floor, block, self.subtraction), 0)
         seeds = self._seeds(energy, variant)
 
@@ -229,7 +231,7 @@ class SeedCnn:
         return patch, level * patch.max()[None], label
 
     def _loss(
-        self, weights: Weights, batch: tuple[Array, Array, Array], key: Array
+        self, weights: Weights, batch: tuple[Array, Array, Array]
     ) -> tuple[Array, dict[str, Any]]:
         patches, noise, labels = batch
         logits, statistics = self._cnn(weights, self._prepare(patches, noise), training=True)

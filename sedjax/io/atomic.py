@@ -37,6 +37,9 @@ def check_replaceable(path: Path, contents: Sequence[str]) -> None:
     """Refuse `path` unless it is absent, empty, or holds the glob patterns `contents` alone."""
     if path.resolve() == Path.cwd() or os.path.ismount(path.resolve()):
         raise SedjaxError(f"{path}: cannot be replaced as a whole; name a new folder inside it")
+    parent = next(folder for folder in path.resolve().parents if folder.exists())
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise SedjaxError(f"{path}: cannot be written, as {parent} is not a writable folder")
     _check_holds_only(partial_path(path), [*contents, f"*{PARTIAL}"])
     if _check_holds_only(path, contents) and not all(any(path.glob(name)) for name in contents):
         raise SedjaxError(f"{path}: is not a folder that this command wrote; name another")

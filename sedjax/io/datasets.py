@@ -13,7 +13,7 @@ from sedjax.events import Event, samples_to_seconds, seconds_to_samples
 from sedjax.io.audio import Source, find_audio, open_audio
 from sedjax.io.audio.finding import is_litter
 from sedjax.io.labels import labels_for_recordings
-from sedjax.io.model_folder import MAX_CLASSES
+from sedjax.io.model_folder import MAX_CLASSES, is_text
 
 logger = logging.getLogger(__name__)
 
@@ -91,8 +91,11 @@ class _Collector:
 def read_clips(examples: Examples, sample_rate: int) -> dict[str, list[np.ndarray]]:
     """Mono clips by class, sorted by class. Silent clips are left out."""
     items = examples if isinstance(examples, Mapping) else class_folders(Path(examples))
-    if not items or not all(isinstance(label, str) for label in items):
-        raise SedjaxError("the examples need one or more classes, named by text")
+    if not items:
+        raise SedjaxError("the examples hold no class")
+    for label in items:
+        if not is_text(label):
+            raise SedjaxError(f"{label!a}: a class needs a name in UTF-8 text; rename it")
     collector = _Collector(sample_rate)
     sources = {label: collector.open(items[label]) for label in sorted(items)}
     return collector.finish({label: list(collector.read(sources[label])) for label in sources})
@@ -101,7 +104,7 @@ def read_clips(examples: Examples, sample_rate: int) -> dict[str, list[np.ndarra
 def read_backgrounds(folder: PathLike, sample_rate: int) -> list[np.ndarray]:
     """Every recording below a folder."""
     paths = [file.path for file in find_audio([_existing_folder(Path(folder))])]
-    return read_clips({str(folder): paths}, sample_rate)[str(folder)]
+    return read_clips({"the backgrounds": paths}, sample_rate)["the backgrounds"]
 
 
 def _existing_folder(path: Path) -> Path:

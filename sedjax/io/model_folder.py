@@ -29,6 +29,11 @@ class StoredModel(NamedTuple):
     arrays: dict[str, np.ndarray]
 
 
+def is_text(label: Any) -> bool:
+    """Python reads a file name that is not UTF-8 into surrogates, which nothing can print."""
+    return isinstance(label, str) and not any("\ud800" <= letter <= "\udfff" for letter in label)
+
+
 def write_model(path: Path, model: StoredModel) -> None:
     weights = safetensors.numpy.save(model.arrays)
     description = {
@@ -38,7 +43,7 @@ def write_model(path: Path, model: StoredModel) -> None:
     }
     with whole_folder(path, CONTENTS) as folder:
         text = json.dumps(description, indent=2, ensure_ascii=False)
-        (folder / DESCRIPTION).write_text(text + "\n", "utf-8", "backslashreplace")
+        (folder / DESCRIPTION).write_text(text + "\n", "utf-8")
         (folder / WEIGHTS).write_bytes(weights)
         (folder / HISTORY).write_text("".join(json.dumps(row) + "\n" for row in model.history))
 
@@ -88,7 +93,7 @@ def _check_description(description: Any, path: Path) -> dict[str, Any]:
         _require(isinstance(description.get(name), kind), f"{name} is not a {kind.__name__}")
     classes, thresholds = description["classes"], description["thresholds"]
     _require(0 < len(classes) <= MAX_CLASSES, f"it needs 1 to {MAX_CLASSES:,} classes")
-    _require(all(isinstance(label, str) for label in classes), "a class name is not text")
+    _require(all(map(is_text, classes)), "a class name is not text")
     _require(len(set(classes)) == len(classes), "two classes share a name")
     _require(len(thresholds) == len(classes), "it needs one threshold for each class")
     _require(

@@ -44,7 +44,7 @@ def write_sweep(
         ),
     )
     with whole_folder(path, CONTENTS) as folder:
-        (folder / REPORT).write_text(page, "utf-8", "replace")
+        (folder / REPORT).write_text(page, "utf-8")
         result.write_csv(folder / TABLE)
 
 

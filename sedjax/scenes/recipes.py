@@ -109,5 +109,5 @@ def noise_gain(
 ) -> Float[Array, "*levels"]:
     """What puts the noise's mean power `snr` dB under the whole scene's; 0 for an infinite SNR."""
     noise_power = jnp.mean(noise**2)
-    ratio = jnp.where(noise_power > 0, jnp.mean(scene**2) / noise_power, 0)
-    return jnp.sqrt(ratio) * 10 ** (-snr / 20)
+    ratio = jnp.mean(scene**2) / jnp.where(noise_power > 0, noise_power, jnp.inf)
+    return jnp.where(ratio > 0, jnp.sqrt(jnp.where(ratio > 0, ratio, 1)), 0) * 10 ** (-snr / 20)

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from sedjax import devices
+from sedjax.errors import UsageError
 from sedjax.events import seconds_to_samples
 from sedjax.model import Model
 from sedjax.scenes.bank import Clips
@@ -32,10 +33,13 @@ def run_sweep(
 
     The noise is white, unless there are `backgrounds` to take it from.
     """
+    variants = tuple(front_ends or model.detector.variants)
+    if unknown := [name for name in variants if name not in model.detector.variants]:
+        raise UsageError(f"{model.detector.name} has no front end {unknown[0]!r}")
     samples = seconds_to_samples(scenes.duration, model.sample_rate)
     plan = Plan(
         model.detector,
-        tuple(front_ends or model.detector.variants),
+        variants,
         samples,
         scenes.events,
         devices.on_cpu(),

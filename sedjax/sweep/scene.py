@@ -38,7 +38,7 @@ class Plan:
     on_cpu: bool
 
     def map(self, function: Callable[[Array], Array], items: Array) -> Array:
-        """`vmap`, except on a CPU: in turn, an item stays in cache and its empty work is skipped."""
+        """`vmap`, but in turn on a CPU, where an item stays in cache and skips its empty work."""
         return lax.map(function, items) if self.on_cpu else jax.vmap(function)(items)
 
 

@@ -1,10 +1,12 @@
 """Unfinished training, kept in `<out>.partial` until the model is whole."""
 
+import hashlib
 import json
 import logging
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors
 import safetensors.numpy
 
@@ -30,8 +32,11 @@ class Checkpoints:
         try:
             with safetensors.safe_open(file, "numpy") as stored:
                 fingerprint = stored.metadata()["fingerprint"]
+                checksum = stored.metadata()["checksum"]
                 self.history = json.loads(stored.metadata()["history"])
             self._arrays = safetensors.numpy.load(file.read_bytes())
+            if checksum != _checksum(self._arrays, self.history):
+                raise ValueError("its checksum is wrong")
         except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
             raise SedjaxError(f"{file}: is damaged ({error}); train without resuming") from None
         if fingerprint != self.fingerprint:
@@ -45,6 +50,15 @@ class Checkpoints:
 
     def save(self, state: Any, history: list[dict[str, Any]]) -> None:
         if self.file:
-            metadata = {"fingerprint": self.fingerprint, "history": json.dumps(history)}
+            arrays = trees.flatten(state)
+            metadata = {
+                "fingerprint": self.fingerprint,
+                "history": json.dumps(history),
+                "checksum": _checksum(arrays, history),
+            }
             with whole_file(self.file) as draft:
-                draft.write_bytes(safetensors.numpy.save(trees.flatten(state), metadata))
+                draft.write_bytes(safetensors.numpy.save(arrays, metadata))
+
+
+def _checksum(arrays: dict[str, np.ndarray], history: list[dict[str, Any]]) -> str:
+    return hashlib.sha256(safetensors.numpy.save(arrays) + json.dumps(history).encode()).hexdigest()

@@ -16,6 +16,7 @@ from sedjax.errors import SedjaxError
 from sedjax.networks.layers import BATCH_AXIS
 from sedjax.training.checkpoints import Checkpoints
 
+LARGEST_GRADIENT = 5.0  # a recurrent network meets the odd cliff
 STEPS_AT_ONCE = 100  # between history rows, checkpoints and progress reports
 
 
@@ -59,8 +60,9 @@ def run(
     phase: Phase, state: State, key: Array, first: int = 0
 ) -> Iterator[tuple[int, float, State]]:
     """After each stretch from step `first` on: the steps done, their mean loss and the state."""
-    count = devices.sharing_evenly(phase.batch_size)
-    steps = devices.parallel(partial(_steps, phase, phase.batch_size // count), count)
+    at_once = phase.batch_size // phase.splits
+    count = devices.sharing_evenly(at_once)
+    steps = devices.parallel(partial(_steps, phase, at_once // count), count)
     state, data, key_data = devices.replicate((state, phase.data, jax.random.key_data(key)), count)
     for step in range(first, phase.steps, STEPS_AT_ONCE):
         stop = min(step + STEPS_AT_ONCE, phase.steps)
@@ -72,7 +74,8 @@ def run(
 
 
 def _optimiser(phase: Phase) -> optax.GradientTransformation:
-    return optax.adamw(phase.schedule, weight_decay=phase.weight_decay)
+    adam = optax.adamw(phase.schedule, weight_decay=phase.weight_decay)
+    return optax.chain(optax.clip_by_global_norm(LARGEST_GRADIENT), adam)
 
 
 def _trained(phase: Phase, weights: Weights) -> dict[str, Tree]:
@@ -93,23 +96,22 @@ def _steps(
 
 def _step(phase: Phase, share: int, state: State, data: Tree, key: Array) -> tuple[State, Array]:
     # An example's key follows from its place in the whole batch, whatever the number of devices.
-    device = lax.axis_index(BATCH_AXIS)
-    keys = jax.random.split(key, phase.batch_size + phase.batch_size // share)
-    own = lax.dynamic_slice_in_dim(keys, device * share, share)
-    batch = jax.vmap(phase.example, (None, 0))(data, own)
+    keys = jax.random.split(key, (phase.splits, phase.batch_size // phase.splits))
+    keys = lax.dynamic_slice_in_dim(keys, lax.axis_index(BATCH_AXIS) * share, share, axis=1)
     # As one vector, the gradient takes one exchange between devices and one optimiser update.
     vector, unravel = ravel_pytree(_trained(phase, state.weights))
 
-    def with_vector(vector: Array) -> Weights:
-        return state.weights._replace(params=state.weights.params | unravel(vector))
+    def loss_of(vector: Array, statistics: Tree, batch: Tree) -> tuple[Array, Tree]:
+        return phase.loss(Weights(state.weights.params | unravel(vector), statistics), batch)
 
-    def loss_of(vector: Array) -> tuple[Array, dict[str, Tree]]:
-        return phase.loss(with_vector(vector), batch, keys[phase.batch_size + device])
+    def add_split(sums: tuple[Array, Tree], keys: Array) -> tuple[tuple[Array, Tree], Array]:
+        total, statistics = sums
+        batch = jax.vmap(phase.example, (None, 0))(data, keys)
+        (loss, new), gradient = jax.value_and_grad(loss_of, has_aux=True)(vector, statistics, batch)
+        return (total + gradient, statistics | new), loss
 
-    (loss, statistics), gradient = jax.value_and_grad(loss_of, has_aux=True)(vector)
-    gradient = lax.pmean(gradient, BATCH_AXIS)
+    (total, statistics), losses = lax.scan(add_split, (0 * vector, state.weights.statistics), keys)
+    gradient = lax.pmean(total, BATCH_AXIS) / phase.splits
     update, optimiser = _optimiser(phase).update(gradient, state.optimiser, vector)
-    weights = with_vector(vector + update)._replace(
-        statistics=state.weights.statistics | statistics
-    )
-    return State(weights, optimiser), loss
+    weights = Weights(state.weights.params | unravel(vector + update), statistics)
+    return State(weights, optimiser), losses.mean()

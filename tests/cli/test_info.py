@@ -1,4 +1,3 @@
-import dataclasses
 import subprocess
 import sys
 
@@ -12,11 +11,3 @@ def test_info_shows_the_model_without_importing_jax(model, model_folder):
     assert shown["steps"] == str(model.detector.steps)
     for label, threshold in zip(model.classes, model.thresholds.tolist(), strict=True):
         assert shown[label] == f"{threshold:g}"
-
-
-def test_info_shows_a_class_whose_folder_name_was_not_utf8(run, tone_model, tmp_path):
-    classes = (b"caf\xe9".decode(errors="surrogateescape"), "low")
-    dataclasses.replace(tone_model, classes=classes).save(tmp_path / "model")
-    outcome = run("info", tmp_path / "model")
-    assert outcome.code == 0
-    assert "caf" in outcome.out

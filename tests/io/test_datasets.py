@@ -101,3 +101,8 @@ def test_labels_without_an_event_are_refused(tmp_path):
         cut_labelled_clips(
             [tmp_path / "audio"], write_labels(tmp_path / "labels.tsv", ["0.wav"]), RATE
         )
+
+
+def test_a_class_name_that_is_not_utf8_is_refused():
+    with pytest.raises(SedjaxError, match=r"caf.*rename"):
+        read_clips({b"caf\xe9".decode(errors="surrogateescape"): []}, 16_000)

@@ -52,11 +52,6 @@ def test_the_page_needs_no_other_file_and_class_names_stay_text(tone_model, tmp_
     assert all(figure in page.text for figure in ("0.950", "0.750", "0.450", "0.123"))
 
 
-def test_a_class_whose_folder_name_was_not_utf8_gets_its_report(tone_model, tmp_path):
-    classes = (b"caf\xe9".decode(errors="surrogateescape"), "low")
-    assert "caf" in report(tmp_path / "out", tone_model, classes).text
-
-
 def test_the_text_table_has_a_row_per_kept_fraction_and_a_column_per_noise_level():
     def cells(table):
         return [[cell.strip() for cell in line.split("|")[2:-1]] for line in table.splitlines()]
