@@ -13,6 +13,7 @@ import typer
 
 from sedjax.cli import options
 from sedjax.cli.console import progress_bar, say
+from sedjax.cli.memory import keep_memory_flat
 from sedjax.cli.runtime import start_jax
 from sedjax.errors import UsageError
 
@@ -25,7 +26,7 @@ SECONDS_BETWEEN_LOG_LINES = 30
 def detect(
     model: options.ModelFolder,
     audio: Annotated[
-        list[Path], typer.Argument(metavar="AUDIO...", help="Files or folders.", readable=False)
+        list[Path], typer.Argument(metavar="AUDIO", help="Files or folders.", readable=False)
     ],
     out: Annotated[
         str | None,  # a Path would lose the slash that marks a folder
@@ -56,6 +57,7 @@ def detect(
 ) -> None:
     """Find sounds in recordings of any length."""
     thresholds, share = dict(map(_threshold, threshold or [])), _shard(shard)
+    keep_memory_flat()
     start_jax(spread_over_cores=False)
     from sedjax.archive import Shard, detect_files
     from sedjax.model import load

@@ -39,9 +39,9 @@ def detection_figure(
     counts = Counter(event.label for event in recording.events)
     shown = _classes_to_show(model.classes, counts, overview)
     figure, above, below = _panels(len(shown))
-    unit, unit_name = _time_unit(recording.duration)
+    unit, unit_name = time_unit(recording.duration)
     labels = [model.classes[index] for index in shown]
-    _draw_spectrogram(above, overview, unit)
+    draw_spectrogram(above, overview, unit)
     _draw_scores(below, overview, shown, np.asarray(model.thresholds), unit)
     _draw_events(below, recording.events, labels, unit, BASE - BAR, FOUND, "found")
     if truth:
@@ -80,13 +80,13 @@ def _panels(lanes: int) -> tuple[Figure, Axes, Axes]:
     return figure, above, below
 
 
-def _time_unit(duration: float) -> tuple[float, str]:
+def time_unit(duration: float) -> tuple[float, str]:
     if duration > 3 * 3600:
         return 3600, "hours"
     return (60, "minutes") if duration > 300 else (1, "seconds")
 
 
-def _draw_spectrogram(axes: Axes, overview: Overview, unit: float) -> None:
+def draw_spectrogram(axes: Axes, overview: Overview, unit: float) -> None:
     columns = overview.magnitudes
     decibels = 20 * np.log10(columns.peaks.T + 1e-10)
     top = max(decibels.max(), -120)  # silence is dark

@@ -54,7 +54,7 @@ class Overview:
         self.sample_rate = sample_rate
         self._hop = 2 ** round(np.log2(WINDOW_SECONDS * sample_rate / 2))
         window = np.hanning(2 * self._hop + 1)[:-1]
-        self._window = (2 * window / window.sum()).astype(np.float32)  # a full-scale sine gives 1
+        self._window = (2 * window / window.mean()).astype(np.float32)  # a full-scale sine gives 1
         self._pending = np.zeros(self._hop // 2, np.float32)  # centres each frame on its hop
         self._frames = 0
         self.magnitudes, self.scores = Columns(self._hop + 1), Columns(classes)
@@ -64,7 +64,8 @@ class Overview:
         while (count := min(len(audio) // hop - 1, BATCH_FRAMES)) > 0:
             frames = np.lib.stride_tricks.sliding_window_view(audio, 2 * hop)[::hop][:count]
             borders = frames_to_samples(self._frames + np.arange(count + 1), hop)
-            magnitudes = np.abs(np.fft.rfft(frames * self._window))
+            # Without a norm, NumPy transforms in float64 and takes twice as long.
+            magnitudes = np.abs(np.fft.rfft(frames * self._window, norm="forward"))
             self.magnitudes.add(samples_to_seconds(borders, self.sample_rate), magnitudes)
             audio, self._frames = audio[count * hop :], self._frames + count
         self._pending = audio

@@ -1,0 +1,42 @@
+"""`sedjax denoise`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sedjax.cli.console import progress_bar, say
+from sedjax.cli.memory import keep_memory_flat
+from sedjax.cli.options import ModelFolder
+from sedjax.cli.runtime import start_jax
+from sedjax.errors import UsageError
+
+
+def denoise(
+    model: ModelFolder,
+    audio: Annotated[Path, typer.Argument(metavar="AUDIO", help="A recording.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The .wav or .flac file to write.")],
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A .png of both spectrograms, with the events boxed."),
+    ] = None,
+) -> None:
+    """Keep a two-stage model's sounds, and remove the background."""
+    if out.exists() and audio.exists() and out.samefile(audio):
+        raise UsageError(f"{out}: is the recording itself; name another file")
+    if plot and plot.suffix.lower() != ".png":
+        raise UsageError(f"{plot}: the picture is a PNG, so its name must end in .png")
+    keep_memory_flat()
+    start_jax(spread_over_cores=False)
+    from sedjax.denoising import write_denoised
+    from sedjax.io.audio import open_audio
+    from sedjax.model import load
+
+    loaded, source = load(model), open_audio(audio)
+    with progress_bar("denoising") as progress:
+        write_denoised(out, loaded.detector, loaded.weights, source, progress)
+    if plot:
+        from sedjax.report.denoising import plot_denoising
+
+        plot_denoising(plot, source, open_audio(out), loaded.detect(source))
+    say(f"wrote {out}" + (f" and {plot}" if plot else ""))
