@@ -6,18 +6,14 @@ Each peer gets the best of several batch sizes. Prints a Markdown table.
 import argparse
 import dataclasses
 import itertools
-import os
-import statistics
-import time
-from collections.abc import Callable, Iterable
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 
 import jax
 import numpy as np
 import torch
 from peers import spectrograms, torch_cnn, torch_sweep
+from racing import begin, fastest, race, seconds
 
 import sedjax
 from sedjax.features import SifSettings, sif
@@ -27,37 +23,9 @@ from sedjax.scenes.recipes import draw_noise, draw_recipe, scene_bank, scene_key
 from sedjax.sweep import Conditions, run_sweep
 from sedjax.training import loop
 
-Job = Callable[[], object]
 BANDS = spectrograms.band_matrix()
 FRAMES_AT_ONCE = (250, 500, 1000, 2000, 4000, 12_000)
 TRAINING_STEPS = 500
-
-
-def seconds(job: Job) -> float:
-    start = time.perf_counter()
-    job()
-    return time.perf_counter() - start
-
-
-def fastest(jobs: Iterable[Job], repeats: int = 3) -> Job:
-    return min(jobs, key=lambda job: min(seconds(job) for _ in range(repeats)))
-
-
-def race(title: str, ours: Job, first_call: float, peers: dict[str, Job], repeats: int) -> None:
-    """Take turns, so that a slow spell of the machine falls on everyone."""
-    times: dict[str, list[float]] = {name: [] for name in ("sedjax", *peers)}
-    for _ in range(repeats):
-        for name, job in {"sedjax": ours, **peers}.items():
-            time.sleep(0.05)  # for the last one's threads to stop spinning
-            times[name].append(seconds(job))
-    medians = {name: statistics.median(values) for name, values in times.items()}
-    shown = {
-        name: f"{medians[name]:.3g} ({min(t):.3g} to {max(t):.3g})" for name, t in times.items()
-    }
-    for peer in peers:
-        ratio, compiling = medians[peer] / medians["sedjax"], first_call - medians["sedjax"]
-        cells = title, shown["sedjax"], f"{compiling:.1f}", peer, shown[peer], f"{ratio:.1f}x"
-        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def race_sif(clips: int, duration: int) -> None:
@@ -159,13 +127,9 @@ def main() -> None:
     parser.add_argument("clips", type=Path, help="class folders of its classes")
     parser.add_argument("--only", choices=["sif", "training", "sweep"])
     options = parser.parse_args()
-    jax.config.update("jax_num_cpu_devices", torch.get_num_threads())
+    begin()
     model = sedjax.load(options.model)
     clips = sedjax.read_clips(options.clips, model.sample_rate)
-
-    versions = ", ".join(f"{name} {version(name)}" for name in ("jax", "torch", "librosa"))
-    print(f"{os.cpu_count()} cores, JAX on {jax.default_backend()}, PyTorch on cpu; {versions}\n")
-    print("| Work | sedjax, s | Compiling, s | Peer | Peer, s | Speed-up |\n" + "|---" * 6 + "|")
     races = {
         "sif": [partial(race_sif, *size) for size in ((8, 60), (1, 600), (200, 1))],
         "training": [partial(race_training, model, clips)],

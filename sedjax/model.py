@@ -17,6 +17,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Float
 
 from sedjax import chunks, trees
+from sedjax.denoising import denoised_blocks
 from sedjax.detection.decoding import Chunk, Events
 from sedjax.detection.scores import Scores
 from sedjax.detectors import built_in
@@ -98,6 +99,13 @@ class Model:
         """The events in a file, or in an array at `sample_rate`, by onset."""
         source = audio if isinstance(audio, Source) else open_audio(audio, sample_rate)
         return sorted(event for piece in self.pieces(source) for event in piece.events)
+
+    def denoise(
+        self, audio: str | PathLike[str] | ArrayLike | Source, sample_rate: int | None = None
+    ) -> Float[np.ndarray, " samples"]:
+        """The model's sounds without the background: mono, of the input's length and rate."""
+        source = audio if isinstance(audio, Source) else open_audio(audio, sample_rate)
+        return np.concatenate(list(denoised_blocks(self.detector, self.weights, source)))
 
     def pieces(self, source: Source, chunk: int = chunks.CHUNK_SAMPLES) -> Iterator[Piece]:
         """Detect in constant memory, `chunk` samples at a time."""

@@ -7,6 +7,7 @@ import typer
 
 from sedjax.cli.console import MessageHandler, say
 from sedjax.cli.demo import demo
+from sedjax.cli.denoise import denoise
 from sedjax.cli.detect import detect
 from sedjax.cli.info import info
 from sedjax.cli.psds import psds
@@ -17,7 +18,7 @@ from sedjax.cli.train import train
 from sedjax.errors import SedjaxError, UsageError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (demo, train, detect, synth, sweep, score, psds, info):
+for command in (demo, train, detect, denoise, synth, sweep, score, psds, info):
     app.command()(command)
 
 

@@ -14,7 +14,7 @@ class MessageHandler(logging.Handler):
     """Looks up standard error for each message, as a progress bar redirects it."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
         say(prefix + record.getMessage())
 
 

@@ -1,5 +1,7 @@
 """`sedjax synth`."""
 
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -7,6 +9,7 @@ import typer
 from sedjax.cli import options
 from sedjax.cli.console import progress_bar, say
 from sedjax.cli.runtime import start_jax
+from sedjax.errors import UsageError
 
 
 def synth(
@@ -22,21 +25,48 @@ def synth(
     snr: Annotated[
         str, typer.Option(metavar="DB", help="Add white noise this far down.")
     ] = "clean",
+    backgrounds: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Mix over these recordings.")
+    ] = None,
+    ebr: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DB,...",
+            help="Each event's level over the background: one of these, by default -6,0,6. "
+            "Without --backgrounds, coloured noise serves.",
+        ),
+    ] = None,
+    clean: Annotated[
+        bool,
+        typer.Option("--clean", help="Write the same mixtures' events without their background."),
+    ] = False,
     rate: Annotated[
         int, typer.Option(metavar="HZ", help="The scenes' sample rate.", min=4000, max=192_000)
     ] = 16_000,
     seed: options.Seed = 0,
 ) -> None:
     """Mix clips into scenes, and write them with their reference.tsv."""
-    level = options.noise_level(snr)
+    level, over_background = options.noise_level(snr), backgrounds is not None or ebr is not None
+    if over_background and (level is not None or keep != 1):
+        raise UsageError("--backgrounds and --ebr cannot go with --snr or --keep")
+    if clean and not over_background:
+        raise UsageError("--clean goes with --backgrounds or --ebr; otherwise, leave out --snr")
+    ebrs = [options.number("--ebr", text) for text in (ebr or "-6,0,6").split(",")]
     start_jax(spread_over_cores=False)
-    from sedjax.io.datasets import read_clips
+    from sedjax.io.datasets import read_backgrounds, read_clips
     from sedjax.io.scene_folder import write_scenes
-    from sedjax.scenes import SceneSettings, synthesize
+    from sedjax.scenes import SceneSettings, mix, synthesize
 
-    settings = SceneSettings(scenes, duration, events, trim, seed)
-    made = synthesize(read_clips(clips, rate), rate, settings, keep, level)
-    how = {**vars(settings), "keep": keep, "snr": level, "sample_rate": rate}
+    settings, sounds = SceneSettings(scenes, duration, events, trim, seed), read_clips(clips, rate)
+    how = {**vars(settings), "sample_rate": rate}
+    if over_background:
+        noises = [] if backgrounds is None else read_backgrounds(backgrounds, rate)
+        mixtures = mix(sounds, noises, rate, settings, ebrs)
+        made: Iterator = ((each.clean if clean else each.audio, each.events) for each in mixtures)
+        how |= {"ebr": ebrs, "clean": clean}
+    else:
+        made = synthesize(sounds, rate, settings, keep, level)
+        how |= {"keep": keep, "snr": level}
     with progress_bar("mixing") as progress:
         write_scenes(out, made, rate, how, lambda done: progress(done, scenes))
     say(f"wrote {scenes} scenes and reference.tsv to {out}")

@@ -19,7 +19,9 @@ def train(
         ),
     ],
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The model folder to write.")],
-    detector: Annotated[str, typer.Option(metavar="NAME", help="The detector.")] = "seed-cnn",
+    detector: Annotated[
+        str, typer.Option(metavar="NAME", help="seed-cnn or two-stage.")
+    ] = "seed-cnn",
     labels: Annotated[
         Path | None, typer.Option(metavar="FILE_OR_DIR", help="The events in the recordings.")
     ] = None,
@@ -59,11 +61,9 @@ def train(
             resume=resume,
             progress=progress,
         )
-    figures = model.record.training["validation"]
-    say(
-        f"wrote {out}: {len(model.classes)} classes, threshold {figures['threshold']:g}, "
-        f"F1 {figures['f1']:.3f} on scenes of {figures['clips']} validation clips"
-    )
+    say(f"wrote {out}: {len(model.classes)} classes, threshold {model.thresholds[0]:.2f}")
+    if figures := model.record.training.get("validation"):
+        say(f"F1 {figures['f1']:.3f} on scenes of {figures['clips']} validation clips")
 
 
 def _setting(text: str) -> tuple[str, Any]:

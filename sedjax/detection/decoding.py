@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
@@ -27,8 +28,9 @@ class Chunk(NamedTuple):
     last: Bool[Array, ""]
 
 
-def no_open_event() -> Events:
-    return Events(jnp.int32(0), jnp.int32(0), jnp.int32(0), jnp.float32(0), jnp.bool(False))
+def no_open_event(shape: tuple[int, ...] = ()) -> Events:
+    kinds = np.int32, np.int32, np.int32, np.float32, np.bool
+    return Events(*jax.device_put([np.zeros(shape, kind) for kind in kinds]))
 
 
 @jax.jit
@@ -41,7 +43,34 @@ def decode_best_class(
     """
     labels, confidences = scores.probabilities.argmax(axis=1), scores.probabilities.max(axis=1)
     accepted = scores.valid & (confidences > thresholds[labels])
+    steps = Events(scores.starts, scores.ends, labels.astype(jnp.int32), confidences, accepted)
+    return _merge(open_event, steps, chunk)
 
+
+@jax.jit
+def decode_runs(
+    open_events: Events, scores: Scores, thresholds: Float[Array, " classes"], chunk: Chunk
+) -> tuple[Events, Events]:
+    """Each run of steps in which a class passes its threshold is an event; classes may overlap."""
+
+    def of_class(open_event: Events, label: Array) -> tuple[Events, Events]:
+        confidences, labels = scores.probabilities[:, label], jnp.full_like(scores.starts, label)
+        accepted = scores.valid & (confidences > thresholds[label])
+        steps = Events(scores.starts, scores.ends, labels, confidences, accepted)
+        return _merge(open_event, steps, chunk)
+
+    return jax.vmap(of_class)(open_events, jnp.arange(len(thresholds)))
+
+
+def run_starts(
+    scores: Scores, thresholds: Float[Array, " classes"]
+) -> Bool[Array, "steps classes"]:
+    """The first step of each event that `decode_runs` finds."""
+    above = scores.valid[:, None] & (scores.probabilities > thresholds)
+    return above & ~jnp.pad(above, ((1, 0), (0, 0)))[:-1]
+
+
+def _merge(open_event: Events, steps: Events, chunk: Chunk) -> tuple[Events, Events]:
     def take(current: Events, step: Events) -> tuple[Events, Events]:
         joins = current.valid & (step.labels == current.labels) & (step.onsets <= current.offsets)
         joined = current._replace(
@@ -51,7 +80,6 @@ def decode_best_class(
         following = _choose(step.valid, _choose(joins, joined, step), current)
         return following, current._replace(valid=current.valid & step.valid & ~joins)
 
-    steps = Events(scores.starts, scores.ends, labels.astype(jnp.int32), confidences, accepted)
     current, finished = lax.scan(take, open_event, steps)
     # An event that ends before the next window cannot grow, so positions stay small.
     closes = chunk.last | (current.offsets < chunk.advance)

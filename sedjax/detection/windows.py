@@ -1,4 +1,4 @@
-"""Sums and maxima over sliding windows, in time that does not grow with the window."""
+"""Sums, maxima and medians over sliding windows."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,7 +6,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Float, Shaped
+from jaxtyping import Float, Int, Shaped
 
 
 def in_blocks(values: Shaped[Array, "n *rest"], size: int, fill: float) -> Array:
@@ -47,3 +47,12 @@ def sliding_max(values: Float[Array, "n *rest"], reach: int) -> Float[Array, "n 
     padding = [(0, reach)] + [(0, 0)] * (values.ndim - 1)
     padded = jnp.pad(values, padding, constant_values=-jnp.inf)
     return _trailing(jnp.maximum, padded, 2 * reach + 1, -jnp.inf)[reach:]
+
+
+@partial(jax.jit, static_argnames="reach")
+def sliding_median(
+    values: Float[Array, "n *rest"], length: Int[Array, ""], reach: int
+) -> Float[Array, "n *rest"]:
+    """The median within `reach` of each value, with the ends of the first `length` repeated."""
+    around = jnp.arange(len(values))[:, None] + jnp.arange(-reach, reach + 1)
+    return jnp.sort(values[jnp.clip(around, 0, jnp.maximum(length - 1, 0))], axis=1)[:, reach]

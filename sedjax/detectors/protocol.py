@@ -58,9 +58,12 @@ class Phase:
 class Detector(Protocol):
     """A frozen dataclass of settings, whose methods are pure.
 
-    A detector that can stream adds `step`, and one that can clean audio adds `denoise`. One
-    whose `features` double when the audio does may say `features_scale = True`, and a sweep then
-    skips the stretches that hold only noise.
+    It may also have:
+
+    - `denoise(weights, features, length)`, a `[frames, bins]` mask for the STFT;
+    - `threshold`, with which it trains on every clip, unless it is given validation data;
+    - `features_scale = True`, if its `features` double when the audio does. A sweep then skips
+      the stretches that hold only noise.
     """
 
     name: ClassVar[str]
@@ -115,14 +118,19 @@ class Detector(Protocol):
         """The state for the next chunk, and the events that are finished."""
 
 
+def features_of(
+    detector: Detector, weights: Weights, audio: Float[Array, " samples"]
+) -> Float[Array, "frames width"]:
+    def of_segment(segment: Array) -> Array:
+        return detector.features(weights, detector.spectrum(weights, segment))
+
+    return map_tiles(of_segment, audio, detector.framing)
+
+
 @partial(jax.jit, static_argnames="detector")
 def score_audio(
     detector: Detector, weights: Weights, audio: Float[Array, " samples"], length: Int[Array, ""]
 ) -> Scores:
     """A detector's stages in a row."""
-
-    def features(segment: Array) -> Array:
-        return detector.features(weights, detector.spectrum(weights, segment))
-
-    image = map_tiles(features, audio, detector.framing)
-    return detector.scores(weights, image, length, detector.variants[0])
+    features = features_of(detector, weights, audio)
+    return detector.scores(weights, features, length, detector.variants[0])

@@ -1,7 +1,7 @@
 """Spectral features, as pure functions of audio with any leading batch axes."""
 
-from sedjax.features.fourier import Framing, stft
+from sedjax.features.fourier import Framing, inverse_stft, stft
 from sedjax.features.image import SifSettings, sif
 from sedjax.features.mel import MelSettings, log_mel
 
-__all__ = ["Framing", "MelSettings", "SifSettings", "log_mel", "sif", "stft"]
+__all__ = ["Framing", "MelSettings", "SifSettings", "inverse_stft", "log_mel", "sif", "stft"]

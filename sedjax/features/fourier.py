@@ -28,6 +28,10 @@ class Framing:
     def bins(self) -> int:
         return self.fft // 2 + 1
 
+    @property
+    def hann(self) -> Float[np.ndarray, " window"]:
+        return np.hanning(self.window + 1)[:-1]
+
     def span(self, frames: int) -> int:
         """The samples that `transform` needs for this many frames."""
         return frames_to_samples(frames - 1, self.hop) + self.fft
@@ -37,10 +41,15 @@ def transform(
     segment: Float[Array, "*batch samples"], framing: Framing
 ) -> Complex[Array, "*batch frames bins"]:
     """The spectra of the frames that start at samples 0, `hop`, ... and fit with their padding."""
-    starts = jnp.arange(0, segment.shape[-1] - framing.fft + 1, framing.hop)
-    cut = partial(lax.dynamic_slice_in_dim, segment, slice_size=framing.fft, axis=-1)
-    frames = jax.vmap(cut, out_axes=-2)(starts)
-    hann = np.pad(np.hanning(framing.window + 1)[:-1], (0, framing.fft - framing.window))
+    count = (segment.shape[-1] - framing.fft) // framing.hop + 1
+    if framing.fft % framing.hop:
+        cut = partial(lax.dynamic_slice_in_dim, segment, slice_size=framing.fft, axis=-1)
+        frames = jax.vmap(cut, out_axes=-2)(frames_to_samples(jnp.arange(count), framing.hop))
+    else:  # whole hops side by side need no gather, which is slow in a batch
+        hops = segment[..., : framing.span(count)].reshape(*segment.shape[:-1], -1, framing.hop)
+        parts = [hops[..., i : i + count, :] for i in range(framing.fft // framing.hop)]
+        frames = jnp.concatenate(parts, axis=-1)
+    hann = np.pad(framing.hann, (0, framing.fft - framing.window))
     return jnp.fft.rfft(frames * hann.astype(segment.dtype))
 
 
@@ -112,3 +121,27 @@ def stft(
 ) -> Complex[Array, "*batch frames bins"]:
     """Frame `i` is centred on sample `i * hop`, with zeros beyond the ends."""
     return spectrogram(lambda spectrum: spectrum, audio, framing)
+
+
+@partial(jax.jit, static_argnames="framing")
+def inverse_stft(
+    spectrum: Complex[Array, "frames bins"], framing: Framing
+) -> Float[Array, " samples"]:
+    """The audio up to the last frame's centre whose `stft` is nearest, by least squares."""
+    span = samples_to_frames(framing.window, framing.hop)
+
+    def overlap_add(frames: Array) -> Array:
+        padded = jnp.pad(
+            frames, ((0, 0), (0, frames_to_samples(span, framing.hop) - framing.window))
+        )
+        hops = jnp.split(padded, span, axis=1)
+        total = jnp.stack(
+            [jnp.pad(part, ((i, span - 1 - i), (0, 0))) for i, part in enumerate(hops)]
+        )
+        return total.sum(axis=0).ravel()[framing.window // 2 :][
+            : frames_to_samples(len(frames) - 1, framing.hop)
+        ]
+
+    hann = jnp.asarray(framing.hann, jnp.float32)
+    frames = jnp.fft.irfft(spectrum, framing.fft)[:, : framing.window] * hann
+    return overlap_add(frames) / overlap_add(jnp.broadcast_to(hann**2, frames.shape))

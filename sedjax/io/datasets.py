@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 PathLike: TypeAlias = str | os.PathLike[str]
 Examples: TypeAlias = PathLike | Mapping[str, Sequence[PathLike | Source]]
 """A folder with one folder for each class, or files and sources by class."""
+Backgrounds: TypeAlias = PathLike | Sequence[PathLike | Source]
+"""A folder of recordings, or the files and sources themselves."""
 
 MAX_SAMPLES = 2**28  # of a data set in memory: 4.6 hours at 16 kHz
 SILENCE = 1e-6  # a peak under this, 120 dB below full scale, is no sound
@@ -101,10 +103,10 @@ def read_clips(examples: Examples, sample_rate: int) -> dict[str, list[np.ndarra
     return collector.finish({label: list(collector.read(sources[label])) for label in sources})
 
 
-def read_backgrounds(folder: PathLike, sample_rate: int) -> list[np.ndarray]:
-    """Every recording below a folder."""
-    paths = [file.path for file in find_audio([_existing_folder(Path(folder))])]
-    return read_clips({"the backgrounds": paths}, sample_rate)["the backgrounds"]
+def read_backgrounds(backgrounds: Backgrounds, sample_rate: int) -> list[np.ndarray]:
+    if isinstance(backgrounds, str | os.PathLike):
+        backgrounds = [file.path for file in find_audio([_existing_folder(Path(backgrounds))])]
+    return read_clips({"the backgrounds": backgrounds}, sample_rate)["the backgrounds"]
 
 
 def _existing_folder(path: Path) -> Path:

@@ -1,5 +1,6 @@
 """Clips of any lengths, held in a few arrays that a device can index."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
@@ -8,13 +9,20 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from sedjax.events import frames_to_samples, samples_to_frames, seconds_to_samples
+from sedjax.events import (
+    frames_to_samples,
+    samples_to_frames,
+    samples_to_seconds,
+    seconds_to_samples,
+)
 
 Clips: TypeAlias = Mapping[str, Sequence[np.ndarray]]
 """Mono sounds at one sample rate, by class. The order of the keys numbers the classes."""
 
 AUDIBLE_DB = 30
 AUDIBLE_SECONDS = 0.02
+PAUSE_SECONDS = 0.5
+SHORTEST_SECONDS = 0.1
 
 
 @jax.tree_util.register_dataclass
@@ -44,13 +52,40 @@ def pack(clips: Clips, gap: int = 0, grid: int = 1) -> ClipBank:
     return ClipBank(samples, starts, lengths, labels, longest)
 
 
-def audible_part(
-    sound: Float[np.ndarray, " samples"], sample_rate: int
-) -> Float[np.ndarray, " kept"]:
-    """Drop the ends whose 20 ms energy is more than 30 dB under the sound's peak."""
+def _sounding(sound: np.ndarray, sample_rate: int, pause: float) -> list[np.ndarray]:
+    """The stretches between pauses, in which the 20 ms energy stays 30 dB under its peak."""
     width = seconds_to_samples(AUDIBLE_SECONDS, sample_rate)
     running = np.cumsum(np.pad(sound.astype(np.float64) ** 2, width))
     energy = running[width:] - running[:-width]  # of the window that ends at each sample
     (loud,) = np.nonzero(energy >= energy.max() * 10 ** (-AUDIBLE_DB / 10))
-    # The first loud window ends where the sound starts, and the last starts where it ends.
-    return sound[loud[0] : max(loud[-1] - width + 2, loud[0] + 1)]
+    runs = np.split(
+        loud, np.flatnonzero(samples_to_seconds(np.diff(loud), sample_rate) > pause) + 1
+    )
+    # The first loud window ends where a sound starts, and the last starts where it ends.
+    return [sound[run[0] : max(run[-1] - width + 2, run[0] + 1)] for run in runs]
+
+
+def audible_part(
+    sound: Float[np.ndarray, " samples"], sample_rate: int
+) -> Float[np.ndarray, " kept"]:
+    """The sound without its quiet ends."""
+    return _sounding(sound, sample_rate, pause=math.inf)[0]
+
+
+def split_at_pauses(clips: Clips, sample_rate: int) -> dict[str, list[np.ndarray]]:
+    """Each clip's events: its pieces of 0.1 s or more between pauses of over 0.5 s.
+
+    A clip with none so long is a click, and keeps its loudest piece.
+    """
+    shortest = seconds_to_samples(SHORTEST_SECONDS, sample_rate)
+
+    def events(sound: np.ndarray) -> list[np.ndarray]:
+        pieces = _sounding(sound, sample_rate, PAUSE_SECONDS)
+        return [piece for piece in pieces if len(piece) >= shortest] or [
+            max(pieces, key=np.linalg.norm)
+        ]
+
+    return {
+        label: [piece for sound in members for piece in events(sound)]
+        for label, members in clips.items()
+    }

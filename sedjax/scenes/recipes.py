@@ -78,30 +78,40 @@ def kept_lengths(bank: ClipBank, recipe: Recipe, keep: Float[Array, ""]) -> Int[
 
 @partial(jax.jit, static_argnames="samples")
 def render(
-    bank: ClipBank, recipe: Recipe, keep: Float[Array, ""], samples: int
+    bank: ClipBank,
+    recipe: Recipe,
+    keep: Float[Array, ""],
+    samples: int,
+    gains: Float[Array, " events"] | None = None,
 ) -> Float[Array, " samples"]:
-    """The sum of the kept part of each clip, at its recorded level."""
+    """The sum of the kept part of each clip, at its recorded level or times its gain."""
 
-    def add(scene: Array, event: tuple[Array, Array, Array]) -> tuple[Array, None]:
-        start, length, onset = event
+    def add(scene: Array, event: tuple[Array, ...]) -> tuple[Array, None]:
+        start, length, onset, gain = event
         clip = lax.dynamic_slice_in_dim(bank.samples, start, bank.longest)
-        clip = jnp.where(jnp.arange(bank.longest) < length, clip, 0)
+        clip = jnp.where(jnp.arange(bank.longest) < length, gain * clip, 0)
         mixed = lax.dynamic_slice_in_dim(scene, onset, bank.longest) + clip
         return lax.dynamic_update_slice_in_dim(scene, mixed, onset, 0), None
 
-    events = bank.starts[recipe.clips], kept_lengths(bank, recipe, keep), recipe.onsets
+    gains = jnp.ones(len(recipe.clips)) if gains is None else gains
+    events = bank.starts[recipe.clips], kept_lengths(bank, recipe, keep), recipe.onsets, gains
     return lax.scan(add, jnp.zeros(samples + bank.longest), events)[0][:samples]
 
 
 @partial(jax.jit, static_argnames="samples")
 def draw_noise(
-    key: Array, samples: int, background: Float[Array, " any"] | None = None
+    key: Array, samples: int, backgrounds: ClipBank | None = None
 ) -> Float[Array, " samples"]:
-    """White Gaussian noise, or a stretch of `background`, which wraps around."""
-    if background is None:
+    """White Gaussian noise, or a stretch of one of the `backgrounds`, looped if it is too short."""
+    if backgrounds is None:
         return jax.random.normal(key, (samples,))
-    start = jax.random.randint(key, (), 0, len(background))
-    return background[(start + jnp.arange(samples)) % len(background)]
+    clip_key, start_key = jax.random.split(key)
+    clip = jax.random.randint(clip_key, (), 0, len(backgrounds.lengths))
+    length = backgrounds.lengths[clip]
+    start = jax.random.randint(
+        start_key, (), 0, jnp.where(length < samples, length, length - samples + 1)
+    )
+    return backgrounds.samples[backgrounds.starts[clip] + (start + jnp.arange(samples)) % length]
 
 
 def noise_gain(

@@ -7,9 +7,9 @@ from jax import Array, lax
 from jaxtyping import Bool, Float
 
 from sedjax.detection.counting import References
-from sedjax.detectors.protocol import Detector, Weights
+from sedjax.detectors.protocol import Detector, Weights, features_of
 from sedjax.events import frames_to_samples
-from sedjax.features.fourier import Tiles, map_tiles
+from sedjax.features.fourier import Tiles
 
 CPU_TILE_SAMPLES = 2**14  # small, to fit closely around short events
 
@@ -34,11 +34,8 @@ def mixer(
     def spectrum(segment: Array) -> Array:
         return detector.spectrum(weights, segment)
 
-    def of_noise(segment: Array) -> Array:
-        return detector.features(weights, spectrum(segment))
-
     count, size, frames = noise_tiles.count, noise_tiles.size, noise_tiles.frames
-    noise_alone = map_tiles(of_noise, noise, detector.framing)
+    noise_alone = features_of(detector, weights, noise)
 
     def mix(clean: Array, events: References, gains: Array) -> Array:
         clean_tiles, gains = Tiles(clean, detector.framing, most), gains[:, None, None]

@@ -11,7 +11,7 @@ from sedjax import devices
 from sedjax.errors import UsageError
 from sedjax.events import seconds_to_samples
 from sedjax.model import Model
-from sedjax.scenes.bank import Clips
+from sedjax.scenes.bank import Clips, pack
 from sedjax.scenes.recipes import SceneSettings, scene_bank
 from sedjax.sweep.results import Conditions, SweepResult
 from sedjax.sweep.scene import Inputs, Plan, count_scenes
@@ -76,7 +76,7 @@ def _inputs(
     return Inputs(
         weights=model.weights,
         bank=scene_bank(model.in_class_order(clips), scenes, model.sample_rate),
-        background=jax.device_put(np.concatenate(backgrounds)) if len(backgrounds) else None,
+        backgrounds=pack({"": backgrounds}) if len(backgrounds) else None,
         seed=jax.device_put(np.uint32(scenes.seed)),
         keeps=jax.device_put(np.array(conditions.keeps, np.float32)),
         snrs=jax.device_put(np.array(snrs, np.float32)),

@@ -47,7 +47,7 @@ class Inputs(NamedTuple):
 
     weights: Weights
     bank: ClipBank
-    background: Float[Array, " any"] | None
+    backgrounds: ClipBank | None
     seed: Integer[Array, ""]
     keeps: Float[Array, " keeps"]
     snrs: Float[Array, " snrs"]  # infinite for no noise
@@ -65,7 +65,7 @@ def _count_scene(plan: Plan, inputs: Inputs, scene: Int[Array, ""]) -> Array:
     bank = inputs.bank
     recipe_key, noise_key = scene_keys(inputs.seed, scene)
     recipe = draw_recipe(recipe_key, bank, plan.events, plan.samples)
-    noise = draw_noise(noise_key, plan.samples, inputs.background)
+    noise = draw_noise(noise_key, plan.samples, inputs.backgrounds)
     mix = mixer(plan.detector, inputs.weights, noise, plan.on_cpu)
 
     def count_version(keep: Array) -> Array:

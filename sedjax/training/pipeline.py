@@ -11,11 +11,18 @@ from typing import Any
 import jax
 import numpy as np
 
-from sedjax.detectors import DEFAULT, built_in
+from sedjax.detectors import DEFAULT, SeedCnn, built_in
 from sedjax.detectors.protocol import Detector
 from sedjax.errors import SedjaxError, UsageError
 from sedjax.io.atomic import check_replaceable
-from sedjax.io.datasets import Examples, PathLike, cut_labelled_clips, read_backgrounds, read_clips
+from sedjax.io.datasets import (
+    Backgrounds,
+    Examples,
+    PathLike,
+    cut_labelled_clips,
+    read_backgrounds,
+    read_clips,
+)
 from sedjax.io.model_folder import CONTENTS
 from sedjax.model import Model, Record
 from sedjax.scenes.bank import Clips
@@ -32,7 +39,7 @@ def train(
     *,
     detector: str | Detector = DEFAULT,
     labels: PathLike | None = None,
-    backgrounds: PathLike | None = None,
+    backgrounds: Backgrounds | None = None,
     validation: Examples | None = None,
     preset: str = "standard",
     settings: Mapping[str, Any] | None = None,
@@ -58,10 +65,12 @@ def train(
     rate = detector.sample_rate
     clips, *held = _read([data] if validation is None else [data, validation], labels, rate)
     noise = [] if backgrounds is None else read_backgrounds(backgrounds, rate)
-    clips, held_out = (clips, held[0]) if held else hold_out(clips, seed)
+    held_out = held[0] if held else {}
+    if not held and not hasattr(detector, "threshold"):
+        clips, held_out = hold_out(clips, seed)
     if unknown := sorted(held_out.keys() - clips.keys()):
         raise SedjaxError(f"the validation class {unknown[0]!r} has no training clips")
-    if len(clips) == 1:
+    if len(clips) == 1 and isinstance(detector, SeedCnn):
         logger.warning("with one class, any sound may be taken for it; add a class of other sounds")
 
     fingerprint = _fingerprint(detector, seed, clips, noise)
@@ -105,12 +114,14 @@ def _fit_model(
     )
     weights, thresholds = jax.device_put((weights, np.zeros(len(clips), np.float32)))
     model = Model(weights, thresholds, detector, tuple(clips))
-    figures = calibrate(model, held_out, backgrounds, seed)
     training = {
         "seed": seed,
         "clips": {label: len(members) for label, members in clips.items()},
-        "validation": figures,
         "versions": {package: version(package) for package in ("sedjax", "jax", "flax")},
     }
-    record = Record(training, [*history, {"phase": "validation", **figures}])
-    return dataclasses.replace(model.with_thresholds(figures["threshold"]), record=record)
+    threshold = getattr(detector, "threshold", 0.0)
+    if held_out:
+        training["validation"] = figures = calibrate(model, held_out, backgrounds, seed)
+        history.append({"phase": "validation", **figures})
+        threshold = figures["threshold"]
+    return dataclasses.replace(model.with_thresholds(threshold), record=Record(training, history))

@@ -99,7 +99,7 @@ def test_recipes_draw_every_clip_alike_at_every_place_where_it_fits():
 
 
 def test_a_short_background_wraps_around_from_a_random_start():
-    background = np.arange(100, dtype=np.float32)
+    background = pack({"": [np.arange(100, dtype=np.float32)]})
     stretches = np.array([draw_noise(jax.random.key(seed), 250, background) for seed in range(4)])
     assert_array_equal(stretches, (stretches[:, :1] + np.arange(250)) % 100)
     assert len(set(stretches[:, 0])) > 1

@@ -1,0 +1,63 @@
+"""Bidirectional LSTM and GRU layers.
+
+The inputs of all steps are projected by one matmul, and both directions share one scan.
+"""
+
+from collections.abc import Callable
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Bool, Float
+
+State = tuple[Array, ...]  # the output comes first
+
+
+def _lstm(state: State, inputs: Array, recurrent: Array) -> State:
+    admit, forget, candidate, emit = jnp.split(inputs + recurrent, 4, axis=-1)
+    cell = nn.sigmoid(forget + 1) * state[1] + nn.sigmoid(admit) * jnp.tanh(candidate)
+    return nn.sigmoid(emit) * jnp.tanh(cell), cell
+
+
+def _gru(state: State, inputs: Array, recurrent: Array) -> State:
+    reset, keep, _ = jnp.split(nn.sigmoid(inputs + recurrent), 3, axis=-1)
+    units = state[0].shape[-1]
+    candidate = jnp.tanh(inputs[..., -units:] + reset * recurrent[..., -units:])
+    return (keep * state[0] + (1 - keep) * candidate,)
+
+
+CELLS: dict[str, tuple[Callable[[State, Array, Array], State], int, int]] = {
+    "lstm": (_lstm, 4, 2),  # the step, the gates and the arrays in the state
+    "gru": (_gru, 3, 1),
+}
+
+
+class Bidirectional(nn.Module):
+    """The forward outputs, then the backward ones. Steps that are not `present` reset the state."""
+
+    cell: str
+    units: int
+
+    @nn.compact
+    def __call__(
+        self,
+        sequences: Float[Array, "batch time inputs"],
+        present: Bool[Array, "batch time"] | None = None,
+    ) -> Float[Array, "batch time outputs"]:
+        step, gates, arrays = CELLS[self.cell]
+        initial = nn.initializers.lecun_uniform(batch_axis=0)
+        kernel = self.param("recurrent", initial, (2, self.units, gates * self.units))
+        projected = nn.Dense(2 * gates * self.units, name="inputs")(sequences).swapaxes(0, 1)
+        forward, backward = jnp.split(projected, 2, axis=-1)
+        inputs = jnp.stack([forward, backward[::-1]], axis=1)
+        kept = None if present is None else jnp.stack([present.T, present.T[::-1]], axis=1)
+
+        def advance(state: State, now: tuple[Array, Array | None]) -> tuple[State, Array]:
+            state = step(state, now[0], state[0] @ kernel)
+            if now[1] is not None:
+                state = tuple(jnp.where(now[1][..., None], part, 0) for part in state)
+            return state, state[0]
+
+        start = (jnp.zeros((2, len(sequences), self.units), inputs.dtype),) * arrays
+        _, outputs = lax.scan(advance, start, (inputs, kept))
+        return jnp.concatenate([outputs[:, 0], outputs[::-1, 1]], axis=-1).swapaxes(0, 1)

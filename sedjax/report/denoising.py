@@ -1,0 +1,43 @@
+"""Paper B's figure: a noisy spectrogram beside the denoiser's output, with the events boxed."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
+
+from sedjax.events import Event
+from sedjax.io.atomic import whole_file
+from sedjax.io.audio import Source
+from sedjax.report.detection import draw_spectrogram, time_unit
+from sedjax.report.detection_overview import Overview
+
+MOST_NAMED = 12  # more labels would hide the picture
+
+
+def plot_denoising(path: Path, noisy: Source, denoised: Source, events: Sequence[Event]) -> None:
+    figure = Figure(figsize=(14, 4.2), layout="constrained")
+    left, right = figure.subplots(ncols=2, sharex=True, sharey=True)
+    unit, unit_name = time_unit(noisy.duration)
+    boxes = [
+        [(e.onset / unit, 0), (e.onset / unit, 1), (e.offset / unit, 1), (e.offset / unit, 0)]
+        for e in events
+    ]
+    for axes, title, source in ((left, "noisy", noisy), (right, "denoised", denoised)):
+        overview, across = Overview(source.sample_rate, classes=0), axes.get_xaxis_transform()
+        for block in source.blocks(source.sample_rate):
+            overview.add_audio(block)
+        draw_spectrogram(axes, overview, unit)
+        axes.add_collection(
+            PolyCollection(boxes, fc="none", ec="cyan", transform=across), autolim=False
+        )
+        for event in events if len(events) <= MOST_NAMED else []:
+            style = {"color": "cyan", "rotation": 90, "ha": "right", "va": "top", "clip_on": True}
+            axes.text(
+                event.onset / unit, 0.98, event.label, style, transform=across, parse_math=False
+            )
+        axes.set(title=title, xlabel=f"time ({unit_name})")
+    right.set_ylabel("")
+    right.images[0].set_clim(left.images[0].get_clim())
+    with whole_file(path) as draft:
+        figure.savefig(draft, format="png", dpi=112)
