@@ -53,10 +53,11 @@ def judge(model: Model, trial: Trial) -> Tally:
 
 
 def si_sdr(estimate: np.ndarray, clean: np.ndarray) -> float:
-    """The scale-invariant signal-to-distortion ratio, in dB."""
+    """The scale-invariant signal-to-distortion ratio in dB, and -60 for silence."""
     estimate, clean = estimate.astype(float), clean.astype(float)
     target = clean * (estimate @ clean) / (clean @ clean)
-    return 10 * np.log10((target @ target + 1e-20) / (np.sum((estimate - target) ** 2) + 1e-20))
+    ratio = target @ target / max(np.sum((estimate - target) ** 2), 1e-30)
+    return 10 * np.log10(max(ratio, 1e-6))
 
 
 def si_sdr_gains(model: Model, trial: Trial) -> tuple[float, float]:

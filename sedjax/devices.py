@@ -27,6 +27,10 @@ def parallel(function: Callable[..., Any], count: int) -> Callable[..., Any]:
 def replicate(tree: Any, count: int) -> Any:
     """A copy on each device, as an argument for `parallel` that is sent only once."""
     mesh = Mesh(np.array(jax.local_devices()[:count]), (BATCH_AXIS,))
+    if (
+        on_cpu()
+    ):  # CPU devices share memory that JAX has aligned, where they would each copy NumPy's
+        tree = jax.device_put(tree)
     copies = jax.tree.map(lambda leaf: np.broadcast_to(leaf, (count, *np.shape(leaf))), tree)
     return jax.device_put(copies, NamedSharding(mesh, PartitionSpec(BATCH_AXIS)))
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
 import jax
 import numpy as np
+import optax
 from jax import Array
 from jaxtyping import Bool, Complex, Float, Int
 
@@ -51,7 +52,7 @@ class Phase:
     schedule: Callable[[Any], Any]  # the learning rate at a step
     steps: int
     batch_size: int
-    weight_decay: float = 0.0
+    optimiser: Callable[[Any], optax.GradientTransformation] = optax.adam  # of the schedule
     splits: int = 1
 
 

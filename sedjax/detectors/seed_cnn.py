@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import jax
@@ -215,7 +216,7 @@ class SeedCnn:
                 schedule=schedule,
                 steps=self.steps,
                 batch_size=self.batch_size,
-                weight_decay=self.weight_decay,
+                optimiser=partial(optax.adamw, weight_decay=self.weight_decay),
             )
         ]
 

@@ -40,7 +40,7 @@ class TwoStage:
     variants: ClassVar[tuple[str, ...]] = (name,)
     features_scale: ClassVar[bool] = True
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
-        "quick": {"crop": 2.56, "denoiser_steps": 150, "detector_steps": 500, "joint_steps": 200},
+        "quick": {"crop": 2.56, "denoiser_steps": 150, "detector_steps": 150, "joint_steps": 400},
         "standard": {},
         "paper": {
             "sample_rate": 44_100,
@@ -57,10 +57,16 @@ class TwoStage:
             "detector_steps": 100 * EPOCH_STEPS,
             "joint_steps": 100 * EPOCH_STEPS,
             "learning_rate": 0.001,
+            "muon": 0,
             "weight_decay": 0.0,
             "event_chance": 0.68,  # for each of two, so that 90% of mixtures hold one
             "lowest_ebr": -6.0,
             "highest_ebr": 6.0,
+            "distractor_chance": 0.0,
+            "layer_chance": 0.0,
+            "quiet_chance": 0.0,
+            "speed": 1.0,
+            "equaliser_db": 0.0,
         },
     }
 
@@ -85,18 +91,20 @@ class TwoStage:
     crop: float = ranged(5.12, 0.5, 60)
     batch_size: int = ranged(8, 1, 1024)
     splits: int = ranged(1, 1, 1024)
-    denoiser_steps: int = ranged(600, 0, 10**8)
-    detector_steps: int = ranged(1200, 0, 10**8)
-    joint_steps: int = ranged(1200, 1, 10**8)
+    denoiser_steps: int = ranged(500, 0, 10**8)
+    detector_steps: int = ranged(400, 0, 10**8)
+    joint_steps: int = ranged(1800, 1, 10**8)
     learning_rate: float = ranged(0.003, 1e-8, 1)
+    muon: int = ranged(1, 0, 1)
     weight_decay: float = ranged(0.05, 0, 1)
     dropout: float = ranged(0.05, 0, 0.9)
     denoise_weight: float = ranged(0.2, 0, 1000)
 
-    onset_weight: float = ranged(3.0, 0, 100)
+    onset_weight: float = ranged(1.5, 0, 100)
 
-    event_chance: float = ranged(0.5, 0.01, 1)
+    event_chance: float = ranged(0.4, 0.01, 1)
     distractor_chance: float = ranged(0.6, 0, 1)
+    layer_chance: float = ranged(0.9, 0, 1)
     quiet_chance: float = ranged(0.15, 0, 1)
     lowest_ebr: float = ranged(-9.0, -60, 120)
     highest_ebr: float = ranged(12.0, -60, 120)

@@ -31,6 +31,7 @@ from sedjax.scenes.bank import Clips
 if TYPE_CHECKING:
     from sedjax.detectors.two_stage import TwoStage
 
+SMALLEST_MATRIX = 8
 ONSET_STEPS = 3
 ERROR_SCALE = 10.0
 
@@ -66,12 +67,36 @@ def phases(detector: "TwoStage", clips: Clips, backgrounds: Sequence[np.ndarray]
             schedule=_schedule(detector.learning_rate, steps),
             steps=steps,
             batch_size=detector.batch_size,
-            weight_decay=detector.weight_decay,
+            optimiser=partial(
+                _muon if detector.muon else optax.adamw, weight_decay=detector.weight_decay
+            ),
             splits=detector.splits,
         )
         for name, loss, trainable, steps in plan
         if steps
     ]
+
+
+def _muon(schedule: Callable[[Array], Array], weight_decay: float) -> optax.GradientTransformation:
+    """Orthogonalised updates for kernels, and Adam's for the rest."""
+
+    def axes(param: Array) -> optax.contrib.MuonDimensionNumbers | None:
+        if param.ndim == 4:
+            return optax.contrib.MuonDimensionNumbers((0, 1, 2), 3)
+        is_matrix = param.ndim > 1 and min(param.shape[-2:]) > SMALLEST_MATRIX
+        return (
+            optax.contrib.MuonDimensionNumbers(param.ndim - 2, param.ndim - 1)
+            if is_matrix
+            else None
+        )
+
+    return optax.contrib.muon(
+        schedule,
+        ns_steps=4,
+        weight_decay=weight_decay,
+        muon_weight_dimension_numbers=partial(jax.tree.map, axes),
+        consistent_rms=0.2,
+    )
 
 
 def _schedule(rate: float, steps: int) -> Callable[[Array], Array]:
@@ -85,6 +110,7 @@ def example(detector: "TwoStage", sounds: Ingredients, key: Array) -> Example:
     variety = Variety(
         detector.event_chance,
         detector.distractor_chance,
+        detector.layer_chance,
         detector.quiet_chance,
         (detector.lowest_ebr, detector.highest_ebr),
         detector.speed,
@@ -101,7 +127,7 @@ def example(detector: "TwoStage", sounds: Ingredients, key: Array) -> Example:
         *detector.levelled(noisy, jnp.ones(frames, bool)),
         noisy=scale * noisy,
         clean=scale * magnitude(clean),
-        targets=_targets(detector, placed, frames // TIME_POOL, len(sounds.counts) - 3),
+        targets=_targets(detector, placed, frames // TIME_POOL, sounds.classes),
         dropout=dropout / survives,
     )
 

@@ -23,7 +23,7 @@ Examples: TypeAlias = PathLike | Mapping[str, Sequence[PathLike | Source]]
 Backgrounds: TypeAlias = PathLike | Sequence[PathLike | Source]
 """A folder of recordings, or the files and sources themselves."""
 
-MAX_SAMPLES = 2**28  # of a data set in memory: 4.6 hours at 16 kHz
+MAX_SAMPLES = 1_200_000_000  # of a data set in memory: 20.8 hours at 16 kHz
 SILENCE = 1e-6  # a peak under this, 120 dB below full scale, is no sound
 POINT_SECONDS = 0.2  # what is cut out around a label that has no length
 FAULTS_SHOWN = 10

@@ -15,6 +15,7 @@ from sedjax.scenes.mixtures import ebr_gain
 from sedjax.scenes.noises import coloured_noises, distractions
 
 EVENT_SLOTS = 2
+DISTRACTORS, MADE_UP, RECORDED = -3, -2, -1  # the groups after the classes
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Variety:
 
     event_chance: float  # for each of two events
     distractor_chance: float
+    layer_chance: float  # for each of two more backgrounds
     quiet_chance: float  # of a background up to 60 dB weaker still
     ebr: tuple[float, float]
     speed: float  # the largest factor by which an event is played faster or slower
@@ -35,6 +37,10 @@ class Ingredients(NamedTuple):
     firsts: Int[np.ndarray, " groups"]
     counts: Int[np.ndarray, " groups"]
     powers: Float[np.ndarray, " clips"]
+
+    @property
+    def classes(self) -> int:
+        return len(self.counts) + DISTRACTORS
 
 
 class Placed(NamedTuple):
@@ -88,10 +94,12 @@ def _play(bank: ClipBank, clip: Array, first: Array, positions: Array) -> Array:
     return here + (positions - whole) * (following - here)
 
 
-def _background(draws: _Draws, sounds: Ingredients, group: int, time: Array) -> Array:
+def _background(draws: _Draws, sounds: Ingredients, group: int, time: Array, speed: float) -> Array:
     clip = sounds.firsts[group] + draws.below(sounds.counts[group])
     first = draws.below(sounds.bank.lengths[clip])
-    return _play(sounds.bank, clip, first, time * draws.factor(1.5)) / jnp.sqrt(sounds.powers[clip])
+    return _play(sounds.bank, clip, first, time * draws.factor(speed)) / jnp.sqrt(
+        sounds.powers[clip]
+    )
 
 
 def _event(
@@ -112,29 +120,31 @@ def _event(
     onset = draws.between(-0.5 * length, len(under) - jnp.minimum(0.5 * length, len(under) / 2))
     since = jnp.arange(len(under)) - onset
     inside = (since >= 0) & (since < length)
-    gain = ebr_gain(sounds.powers[clip], under, inside, draws.between(*variety.ebr))
-    return (
-        jnp.where(inside, gain * _play(sounds.bank, clip, first, since * speed), 0),
-        onset,
-        onset + length,
-    )
+    played = jnp.where(inside, _play(sounds.bank, clip, first, since * speed), 0)
+    # Measured as played, since interpolation dulls high sounds; but a quiet tail stays quiet.
+    power = jnp.maximum(played @ played / jnp.maximum(inside.sum(), 1), sounds.powers[clip] / 4)
+    gain = ebr_gain(power, under, inside, draws.between(*variety.ebr))
+    return gain * played, onset, onset + length
 
 
 def draw_mixture(
     key: Array, sounds: Ingredients, variety: Variety, samples: int
 ) -> tuple[Float[Array, " samples"], Float[Array, " samples"], Placed]:
     """The clean events, the background to add to them, and where the events lie."""
-    draws, classes = _Draws(key), len(sounds.counts) - 3
+    draws = _Draws(key)
     time = jnp.arange(samples, dtype=jnp.float32)
-    recorded, made_up = (_background(draws, sounds, group, time) for group in (-1, -2))
-    background = recorded + 10 ** (draws.between(-25, 15) / 20) * made_up
-    labels = jnp.stack([draws.below(classes) for _ in range(EVENT_SLOTS)])
+    # Played far off their speed, the real backgrounds become many other sounds.
+    background = _background(draws, sounds, RECORDED, time, variety.speed)
+    for group, speed in ((RECORDED, 4.0), (MADE_UP, 1.4)):
+        level = 10 ** (draws.between(-25, 15) / 20) * (draws.between() < variety.layer_chance)
+        background += level * _background(draws, sounds, group, time, speed)
+    labels = jnp.stack([draws.below(sounds.classes) for _ in range(EVENT_SLOTS)])
     events = [
         _event(draws, sounds, label, variety.event_chance, variety, background) for label in labels
     ]
     audio, onsets, offsets = map(jnp.stack, zip(*events, strict=True))
     distractor, _, _ = _event(
-        draws, sounds, classes, variety.distractor_chance, variety, background
+        draws, sounds, DISTRACTORS, variety.distractor_chance, variety, background
     )
     weaker = draws.between(0, 60) * (draws.between() < variety.quiet_chance)
     rest = background * 10 ** (-weaker / 20) + distractor

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int
 
+from sedjax.errors import SedjaxError
 from sedjax.events import (
     frames_to_samples,
     samples_to_frames,
@@ -19,6 +20,7 @@ from sedjax.events import (
 Clips: TypeAlias = Mapping[str, Sequence[np.ndarray]]
 """Mono sounds at one sample rate, by class. The order of the keys numbers the classes."""
 
+MAX_SAMPLES = 2_000_000_000  # that 32-bit positions reach, with room to spare
 AUDIBLE_DB = 30
 AUDIBLE_SECONDS = 0.02
 PAUSE_SECONDS = 0.5
@@ -45,7 +47,10 @@ def pack(clips: Clips, gap: int = 0, grid: int = 1) -> ClipBank:
     room = frames_to_samples(samples_to_frames(np.append(0, lengths) + gap, grid), grid)
     starts = np.cumsum(room)[:-1]
     longest = int(lengths.max())
-    samples = np.zeros(starts[-1] + longest + gap, np.float32)
+    total = starts[-1] + longest + gap
+    if total > MAX_SAMPLES:
+        raise SedjaxError(f"the sounds take {total:,} samples, over the limit of {MAX_SAMPLES:,}")
+    samples = np.zeros(total, np.float32)
     for start, sound in zip(starts, sounds, strict=True):
         samples[start : start + len(sound)] = sound
     starts, lengths, labels = np.array([starts, lengths, labels], np.int32)

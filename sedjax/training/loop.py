@@ -16,7 +16,7 @@ from sedjax.errors import SedjaxError
 from sedjax.networks.layers import BATCH_AXIS
 from sedjax.training.checkpoints import Checkpoints
 
-LARGEST_GRADIENT = 5.0  # a recurrent network meets the odd cliff
+LARGEST_GRADIENT = 1.0  # a recurrent network meets the odd cliff
 STEPS_AT_ONCE = 100  # between history rows, checkpoints and progress reports
 
 
@@ -52,8 +52,7 @@ def fit(
 
 
 def start(phase: Phase, weights: Weights) -> State:
-    trained, _ = ravel_pytree(_trained(phase, weights))
-    return State(weights, _optimiser(phase).init(trained))
+    return State(weights, phase.optimiser(phase.schedule).init(_trained(phase, weights)))
 
 
 def run(
@@ -71,11 +70,6 @@ def run(
         if not jnp.isfinite(loss):
             raise SedjaxError(f"training diverged by step {stop}; lower the learning rate")
         yield stop, float(loss), on_host
-
-
-def _optimiser(phase: Phase) -> optax.GradientTransformation:
-    adam = optax.adamw(phase.schedule, weight_decay=phase.weight_decay)
-    return optax.chain(optax.clip_by_global_norm(LARGEST_GRADIENT), adam)
 
 
 def _trained(phase: Phase, weights: Weights) -> dict[str, Tree]:
@@ -98,20 +92,26 @@ def _step(phase: Phase, share: int, state: State, data: Tree, key: Array) -> tup
     # An example's key follows from its place in the whole batch, whatever the number of devices.
     keys = jax.random.split(key, (phase.splits, phase.batch_size // phase.splits))
     keys = lax.dynamic_slice_in_dim(keys, lax.axis_index(BATCH_AXIS) * share, share, axis=1)
-    # As one vector, the gradient takes one exchange between devices and one optimiser update.
-    vector, unravel = ravel_pytree(_trained(phase, state.weights))
+    trained = _trained(phase, state.weights)
 
-    def loss_of(vector: Array, statistics: Tree, batch: Tree) -> tuple[Array, Tree]:
-        return phase.loss(Weights(state.weights.params | unravel(vector), statistics), batch)
+    def loss_of(trained: Tree, statistics: Tree, batch: Tree) -> tuple[Array, Tree]:
+        return phase.loss(Weights(state.weights.params | trained, statistics), batch)
 
     def add_split(sums: tuple[Array, Tree], keys: Array) -> tuple[tuple[Array, Tree], Array]:
         total, statistics = sums
         batch = jax.vmap(phase.example, (None, 0))(data, keys)
-        (loss, new), gradient = jax.value_and_grad(loss_of, has_aux=True)(vector, statistics, batch)
-        return (total + gradient, statistics | new), loss
+        (loss, new), gradient = jax.value_and_grad(loss_of, has_aux=True)(
+            trained, statistics, batch
+        )
+        return (total + ravel_pytree(gradient)[0], statistics | new), loss
 
+    # As one vector, the gradient takes one exchange between the devices.
+    vector, unravel = ravel_pytree(trained)
     (total, statistics), losses = lax.scan(add_split, (0 * vector, state.weights.statistics), keys)
     gradient = lax.pmean(total, BATCH_AXIS) / phase.splits
-    update, optimiser = _optimiser(phase).update(gradient, state.optimiser, vector)
-    weights = Weights(state.weights.params | unravel(vector + update), statistics)
+    gradient *= LARGEST_GRADIENT / jnp.maximum(jnp.linalg.norm(gradient), LARGEST_GRADIENT)
+    update, optimiser = phase.optimiser(phase.schedule).update(
+        unravel(gradient), state.optimiser, trained
+    )
+    weights = Weights(state.weights.params | optax.apply_updates(trained, update), statistics)
     return State(weights, optimiser), losses.mean()

@@ -18,7 +18,12 @@ def drawn():
     clips = {label: [np.pad(tone(hertz, 0.5), RATE)] for label, hertz in PITCHES.items()}
     sounds = gather_ingredients(clips, [np.pad(0.1 * noise(300), 1500)], RATE)
     variety = Variety(
-        event_chance=0.4, distractor_chance=0.0, quiet_chance=0.0, ebr=(3.0, 3.0), speed=1.25
+        event_chance=0.4,
+        distractor_chance=0.0,
+        layer_chance=1.0,
+        quiet_chance=0.0,
+        ebr=(3.0, 3.0),
+        speed=1.25,
     )
     draw = jax.vmap(lambda key, sounds: draw_mixture(key, sounds, variety, SAMPLES), (0, None))
     return jax.device_get(jax.jit(draw)(jax.random.split(jax.random.key(0), 200), sounds))

@@ -1,8 +1,10 @@
 import dataclasses
+import functools
 from functools import partial
 
 import jax
 import numpy as np
+import optax
 from numpy.testing import assert_allclose
 
 from sedjax.networks.layers import BATCH_AXIS
@@ -41,7 +43,9 @@ def test_a_phase_changes_its_own_parts_alone_with_a_batch_that_does_not_divide()
     detector = tones.ToneDetector(steps=7)
     before = detector.init(jax.random.key(0), 2)
     head, _ = detector.phases(tones.CLIPS, [])
-    after, history = run_phases(before, [dataclasses.replace(head, batch_size=9, weight_decay=0.1)])
+    decaying = functools.partial(optax.adamw, weight_decay=0.1)
+    head = dataclasses.replace(head, batch_size=9, optimiser=decaying)
+    after, history = run_phases(before, [head])
     assert np.array_equal(after.params["bias"], before.params["bias"])
     assert not np.allclose(after.params["head"], before.params["head"])
     assert after.statistics["steps"] == history[-1]["step"] == 7

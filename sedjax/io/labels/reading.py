@@ -83,6 +83,8 @@ def _read_files(path: Path) -> Iterator[LabelFile]:
         return
     found = False
     for file in _label_paths(path):
+        if file.stem.lower() in _PAPERWORK and not _marks_events(file):
+            continue
         try:
             yield read_label_file(file, implied_name(file, path))
             found = True
@@ -94,13 +96,19 @@ def _read_files(path: Path) -> Iterator[LabelFile]:
         raise SedjaxError(f"{path}: holds no label file ({', '.join(_LABEL_SUFFIXES)})")
 
 
+def _marks_events(file: Path) -> bool:
+    """`credits.txt` may be prose, or the track of `credits.wav`."""
+    try:
+        return any(read_label_file(file, implied_name(file, file.parent)).events)
+    except SedjaxError:
+        return False
+
+
 def _label_paths(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder, onerror=_refuse_folder):
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
         for name in sorted(names):
-            stem, _, _ = name.lower().rpartition(".")
-            is_litter = name.startswith((".", "~$")) or stem in _PAPERWORK
-            if name.lower().endswith(_LABEL_SUFFIXES) and not is_litter:
+            if name.lower().endswith(_LABEL_SUFFIXES) and not name.startswith((".", "~$")):
                 yield Path(parent, name)
 
 

@@ -24,6 +24,11 @@ def test_a_folder_of_mixed_formats_and_litter(save, tmp_path, caplog):
     assert not caplog.records
 
 
+def test_a_recording_may_be_called_credits(save, tmp_path):
+    save("1|2|dog", "credits.txt")
+    assert read_labels(tmp_path) == {"credits": [DOG]}
+
+
 def test_other_text_in_a_folder_is_skipped_aloud_but_broken_labels_are_not(save, tmp_path, caplog):
     save("Recorded in the rain.", "notes.txt")
     with pytest.raises(SedjaxError, match="holds no label file"):
