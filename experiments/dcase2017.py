@@ -35,10 +35,6 @@ class Mixture(NamedTuple):
     source: str | None  # the recording that the event was cut from: `<class>/<id>.wav`
 
 
-def is_dcase(root: Path) -> bool:
-    return _find_data(root) is not None
-
-
 def event_clips(root: Path, subset: str = "devtrain") -> dict[str, list[Source]]:
     """Each usable segment, at the mixtures' rate. One recording may give several."""
     sources = _data(root) / SOURCES

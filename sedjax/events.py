@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 Position = TypeVar("Position", bound=Any)  # a number, or a NumPy or JAX array of them
 
+QUIETEST = 1e-4  # about the STFT magnitude that 16-bit rounding leaves: less is no sound
+
 
 class Event(NamedTuple):
     """One sound, from `onset` up to `offset` seconds."""

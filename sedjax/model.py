@@ -65,12 +65,10 @@ class Model:
     @jax.jit
     def scores(self, audio: Float[Array, "*batch samples"]) -> Scores:
         """The scores of audio at `sample_rate`, as a pure function."""
-        if not jnp.issubdtype(audio.dtype, jnp.floating):
-            raise UsageError(f"scores takes floating-point audio, not {audio.dtype}")
         length = jnp.int32(audio.shape[-1])
         audio = audio if audio.shape[-1] else jnp.zeros((*audio.shape[:-1], 1))
         one = partial(score_audio, self.detector, self.weights, length=length)
-        return map_clips(one, audio.astype(jnp.float32))
+        return map_clips(one, audio)
 
     def with_thresholds(self, thresholds: float | Mapping[str, float]) -> "Model":
         """A copy with one threshold for every class, or new ones for the classes named."""

@@ -10,6 +10,7 @@ import sedjax
 from sedjax.errors import UsageError
 from sedjax.io.audio import Source
 from sedjax.scenes import procedural_clips
+from sedjax.scenes.noises import coloured_noises
 from tests import tones
 
 RATE = 16_000
@@ -45,6 +46,7 @@ def test_sounds_are_found_with_their_classes_and_times(model, noise):
 
 
 def test_chunk_size_does_not_change_events(model):
+    model = model.with_thresholds(0)  # so that the swells of noise count too
     swell = 1 + 9 * np.sin(np.linspace(0, 9, 60 * RATE, dtype=np.float32)) ** 2
     audio = scene(60, LONG, noise=0) + scene(60, []) * swell
     expected = model.detect(audio, RATE)
@@ -66,7 +68,14 @@ def test_a_sound_longer_than_a_chunk_is_one_event(model, seconds, floor_reach):
 
 def test_a_file_that_holds_nothing_but_the_sound_gets_its_class(model):
     found = {label: {e.label for e in model.detect(sound, RATE)} for label, sound in SOUNDS.items()}
-    assert found == {label: {label} for label in SOUNDS}
+    assert all(found[label] == {label} for label in ("beep", "bell", "chirp", "knock"))
+    assert all(labels <= {label} for label, labels in found.items())
+
+
+@pytest.mark.parametrize("seconds", [0.03, 0.1, 0.5, 0.9])
+def test_a_scrap_of_steady_noise_holds_no_events(model, seconds):
+    for noise in coloured_noises(RATE, seed=0):
+        assert model.detect(noise[: round(seconds * RATE)], RATE) == []
 
 
 def test_chunk_size_does_not_choose_among_ever_louder_knocks(model):

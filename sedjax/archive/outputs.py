@@ -9,10 +9,10 @@ from typing import NamedTuple
 from sedjax.archive.naming import LIST_STEM, format_of, list_beside, means_folder, output_stems
 from sedjax.archive.shards import Shard
 from sedjax.errors import UsageError
-from sedjax.io.audio.finding import AUDIO_SUFFIXES
 from sedjax.io.labels import FORMATS, SUFFIXES, Recording, write_labels
 from sedjax.io.labels.cells import table_cell
 from sedjax.io.ledger import Ledger
+from sedjax.suffixes import AUDIO_SUFFIXES
 
 PathLike = str | os.PathLike[str]
 
@@ -101,15 +101,15 @@ class Outputs:
     def finish(self, recordings: Iterable[Recording], statuses: Sequence[Status]) -> None:
         """Write the table and the list. If no recording could be read, earlier results stand."""
         failed = [status.name for status in statuses if status.error]
-        if failed and len(failed) == len(statuses):
-            return
-        for folder in self.folders:
+        all_failed = 0 < len(failed) == len(statuses)
+        for folder in [] if all_failed else self.folders:
             for name in failed:  # what an earlier run left would pass for this run's result
                 folder.ledger.remove(folder.path(name))
-        if self.table:
+        if self.table and not all_failed:
             with self._ledger.writing_text(self.table) as stream:
                 write_labels(stream, recordings, self.format)
-        if self.listing:
+        # With one list for each shard, a missing one would pass for a job that never ran.
+        if self.listing and not (all_failed and self.listing.exists()):
             with self._ledger.writing_text(self.listing) as stream:
                 stream.write("filename\tduration\tstatus\tmessage\n")
                 stream.writelines(map(_listing_row, statuses))

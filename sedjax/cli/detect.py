@@ -5,9 +5,9 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
@@ -65,11 +65,12 @@ def detect(
     loaded = load(model).with_thresholds(thresholds.pop("", {})).with_thresholds(thresholds)
     if isinstance(sys.stdout, io.TextIOWrapper):  # the same bytes as in a file, in any locale
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    with _progress(rows_on_screen=not out and sys.stdout.isatty()) as progress:
+    on_screen = not out and sys.stdout.isatty()
+    with _destination(out) as destination, _progress(on_screen) as progress:
         statuses = detect_files(
             loaded,
             audio,
-            out or sys.stdout,
+            destination,
             format=format,
             scores=scores,
             plot=plot,
@@ -80,6 +81,13 @@ def detect(
     if out or len(statuses) != 1:
         say(_summary(statuses))
     raise typer.Exit(int(any(status.error for status in statuses)))
+
+
+def _destination(out: str | None) -> AbstractContextManager[str | TextIO]:
+    """A pipe or a device, such as /dev/null, takes the rows as they come."""
+    if out and (Path(out).is_fifo() or Path(out).is_char_device()):
+        return Path(out).open("w", encoding="utf-8", errors="backslashreplace")
+    return nullcontext(out or sys.stdout)
 
 
 def _threshold(text: str) -> tuple[str, float]:

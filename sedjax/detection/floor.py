@@ -8,8 +8,10 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
 from sedjax.detection.windows import in_blocks, sliding_max
+from sedjax.events import QUIETEST
 
-QUIETEST = 1e-4  # about the magnitude that 16-bit rounding leaves in a band
+CONTRAST = 4
+EDGE_FRAMES = 3  # whose windows reach past a recording's ends
 
 
 @partial(jax.jit, static_argnames=("block", "reach"))
@@ -50,3 +52,15 @@ def excess_energy(
         excess.reshape(-1, bands), jnp.ones(bands) / bands, precision=lax.Precision.HIGHEST
     )
     return mean[: len(image)]
+
+
+@jax.jit
+def is_unlike_noise(image: Float[Array, "frames bands"], length: Int[Array, ""]) -> Bool[Array, ""]:
+    """Whether the first `length` frames swell or fade, or hold a tone, as no steady noise does."""
+    frames = jnp.arange(len(image))
+    inner = (frames >= EDGE_FRAMES) & (frames < length - EDGE_FRAMES)
+    # Square roots, or the few lowest bands of a rumble would decide.
+    loudness, spectrum = jnp.sqrt(image).mean(axis=1) ** 2, inner @ image
+    quietest = loudness.min(where=inner, initial=jnp.inf)
+    swells = loudness.max(where=inner, initial=0) > CONTRAST * quietest
+    return swells | (spectrum[2:-2] > CONTRAST * jnp.maximum(spectrum[:-4], spectrum[4:])).any()

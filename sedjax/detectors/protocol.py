@@ -63,6 +63,8 @@ class Detector(Protocol):
 
     - `denoise(weights, features, length)`, a `[frames, bins]` mask for the STFT;
     - `threshold`, with which it trains on every clip, unless it is given validation data;
+    - `closed_set = True`, if it gives every sound one of its classes, and `separation`, the
+      seconds that it needs between onsets; training warns of data that these do not suit;
     - `features_scale = True`, if its `features` double when the audio does. A sweep then skips
       the stretches that hold only noise.
     """

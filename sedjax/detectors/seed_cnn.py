@@ -15,7 +15,7 @@ from jaxtyping import Bool, Complex, Float, Int
 
 from sedjax.detection.decoding import Chunk, Events, decode_best_class, no_open_event
 from sedjax.detection.extents import seed_extents
-from sedjax.detection.floor import excess_energy, noise_floor
+from sedjax.detection.floor import excess_energy, is_unlike_noise, noise_floor
 from sedjax.detection.peaks import Peaks
 from sedjax.detection.scores import Scores
 from sedjax.detection.seeds import energy_gate, shape_seeds
@@ -23,7 +23,7 @@ from sedjax.detection.windows import sliding_max
 from sedjax.detectors.protocol import Context, Phase, Weights
 from sedjax.detectors.seed_patches import PatchSet, draw_patch, gated_patches
 from sedjax.errors import UsageError
-from sedjax.events import frames_to_samples, samples_to_frames
+from sedjax.events import frames_to_samples, samples_to_frames, samples_to_seconds
 from sedjax.features.bands import linear_bands
 from sedjax.features.fourier import Framing, transform
 from sedjax.features.image import SifSettings, denoise_patches, extract_patches
@@ -43,6 +43,7 @@ class SeedCnn:
 
     name: ClassVar[str] = "seed-cnn"
     variants: ClassVar[tuple[str, ...]] = ("shape", "energy")
+    closed_set: ClassVar[bool] = True
     features_scale: ClassVar[bool] = True
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "quick": {"steps": 600},
@@ -107,6 +108,10 @@ class SeedCnn:
         return Context(reach, reach, stride=frames_to_samples(self.floor_block, self.hop))
 
     @property
+    def separation(self) -> float:
+        return samples_to_seconds(frames_to_samples(self.hold_off, self.hop), self.sample_rate)
+
+    @property
     def _span(self) -> int:
         return self.patch * self.time_pool
 
@@ -135,6 +140,7 @@ class SeedCnn:
         present = jnp.arange(len(features)) < frames
         reach, depth = math.ceil(self.floor_reach / block), _amplitude(self.floor_depth_db)
         isolated = (length >= self.window) & (frames < self.isolated)
+        isolated &= is_unlike_noise(features[: self.isolated], length // self.hop)
         floor = noise_floor(features, frames, block, reach, depth, isolated)
         energy = jnp.where(present, excess_energy(features, floor, block, self.subtraction), 0)
         seeds = self._seeds(energy, variant)

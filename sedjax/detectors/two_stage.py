@@ -135,12 +135,16 @@ class TwoStage:
         return Context(reach, reach, stride=frames_to_samples(level.BLOCK, self.framing.hop))
 
     @property
+    def separation(self) -> float:
+        """The shortest run and the shortest gap that the median lets through."""
+        return (self.median_steps + 1) * TIME_POOL * self.hop
+
+    @property
     def mel_weights(self) -> Float[np.ndarray, "bins bands"]:
         """Means, not sums, so that one floor suits every band."""
-        top, (window, hop, fft) = self.sample_rate / 2, astuple(self.framing)
-        triangles = mel_bands(
-            MelSettings(self.sample_rate, window, hop, fft, self.mel_bands, self.lowest_hertz, top)
-        )
+        window, hop, fft = astuple(self.framing)
+        mel = MelSettings(self.sample_rate, window, hop, fft, self.mel_bands, self.lowest_hertz)
+        triangles = mel_bands(mel)
         return triangles / np.maximum(triangles.sum(axis=0), 1)
 
     @property

@@ -13,7 +13,7 @@ from jax import Array
 from jaxtyping import Float
 
 from sedjax.detectors.protocol import Phase, Weights
-from sedjax.events import frames_to_samples
+from sedjax.events import QUIETEST, frames_to_samples
 from sedjax.features import level
 from sedjax.features.bands import magnitude
 from sedjax.features.fourier import transform
@@ -120,7 +120,7 @@ def example(detector: "TwoStage", sounds: Ingredients, key: Array) -> Example:
     clean = equalise(clean_key, transform(events, framing), detector.equaliser_db)
     rest = equalise(background_key, transform(background, framing), 1.5 * detector.equaliser_db)
     noisy = magnitude(clean + rest)
-    scale = jax.lax.rsqrt(jnp.mean(noisy**2) + level.QUIETEST**2)
+    scale = jax.lax.rsqrt(jnp.mean(noisy**2) + QUIETEST**2)
     survives = 1 - detector.dropout
     dropout = jax.random.bernoulli(dropout_key, survives, (len(LAYERS), 2 * detector.crnn_channels))
     return Example(

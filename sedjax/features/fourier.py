@@ -9,8 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import Complex, Float, Int
+from jaxtyping import Complex, Float, Int, Num
 
+from sedjax.errors import UsageError
 from sedjax.events import frames_to_samples, samples_to_frames
 
 TILE_SAMPLES = 2**16  # FFT input of one tile on a CPU: it and its spectrum stay in cache
@@ -93,8 +94,11 @@ def map_tiles(
     )
 
 
-def map_clips(function: Callable[[Array], Any], audio: Float[Array, "*batch samples"]) -> Any:
+def map_clips(function: Callable[[Array], Any], audio: Num[Array, "*batch samples"]) -> Any:
     """Apply a function of one clip over the leading axes: in turn on a CPU, else by `vmap`."""
+    if not jnp.issubdtype(audio.dtype, jnp.floating):
+        raise UsageError(f"audio must be floating-point with full scale at 1, not {audio.dtype}")
+    audio = audio.astype(jnp.promote_types(audio.dtype, jnp.float32))
     if audio.ndim == 1:
         return function(audio)
     clips = audio.reshape(int(np.prod(audio.shape[:-1])), audio.shape[-1])

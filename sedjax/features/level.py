@@ -6,8 +6,9 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float
 
+from sedjax.events import QUIETEST
+
 BLOCK = 8  # frames that share a value
-QUIETEST = 1e-4  # about the magnitude that 16-bit rounding leaves in a bin
 
 
 def local_mean(

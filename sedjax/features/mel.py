@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
+from sedjax.errors import UsageError
 from sedjax.features.bands import project
 from sedjax.features.fourier import Framing, spectrogram
 
@@ -23,13 +24,17 @@ class MelSettings:
     fft: int = 1764
     bands: int = 128
     lowest: float = 300.0
-    highest: float = 22_050.0
+    highest: float | None = None  # half the sample rate
     floor: float = 1e-5  # added before the logarithm
 
 
 def mel_bands(settings: MelSettings) -> Float[np.ndarray, "bins bands"]:
     """Triangles of peak 1, evenly spaced in mel = 2595 log10(1 + f / 700)."""
-    edges = np.geomspace(700 + settings.lowest, 700 + settings.highest, settings.bands + 2) - 700
+    top = settings.sample_rate / 2
+    highest = top if settings.highest is None else settings.highest
+    if not 0 <= settings.lowest < highest <= top:
+        raise UsageError(f"mel bands must lie between 0 and {top:g} Hz, lowest first")
+    edges = np.geomspace(700 + settings.lowest, 700 + highest, settings.bands + 2) - 700
     hertz = np.fft.rfftfreq(settings.fft, 1 / settings.sample_rate)[:, None]
     rising = (hertz - edges[:-2]) / (edges[1:-1] - edges[:-2])
     falling = (edges[2:] - hertz) / (edges[2:] - edges[1:-1])

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from sedjax.errors import SedjaxError
-from sedjax.events import Event, samples_to_seconds, seconds_to_samples
+from sedjax.events import Annotations, Event, samples_to_seconds, seconds_to_samples
 from sedjax.io.audio import Source, find_audio, open_audio
 from sedjax.io.audio.finding import is_litter
 from sedjax.io.labels import labels_for_recordings
@@ -26,6 +26,7 @@ Backgrounds: TypeAlias = PathLike | Sequence[PathLike | Source]
 MAX_SAMPLES = 1_200_000_000  # of a data set in memory: 20.8 hours at 16 kHz
 SILENCE = 1e-6  # a peak under this, 120 dB below full scale, is no sound
 POINT_SECONDS = 0.2  # what is cut out around a label that has no length
+CROWDED = 0.25
 FAULTS_SHOWN = 10
 
 
@@ -135,7 +136,7 @@ def class_folders(root: Path) -> dict[str, list[Path]]:
 
 
 def cut_labelled_clips(
-    folders: Sequence[PathLike], labels: PathLike, sample_rate: int
+    folders: Sequence[PathLike], labels: PathLike, sample_rate: int, separation: float = 0.0
 ) -> list[dict[str, list[np.ndarray]]]:
     """For each folder of recordings, its labelled events as clips by class."""
     roots = [Path(folder) for folder in folders]
@@ -144,6 +145,7 @@ def cut_labelled_clips(
     annotations = labels_for_recordings(
         Path(labels), {name: _duration(s) for name, s in sources.items()}
     )
+    _warn_if_crowded(labels, annotations, separation)
     collector = _Collector(sample_rate)
     sets: list[dict[str, list[np.ndarray]]] = [{} for _ in roots]
     for file in files:
@@ -160,6 +162,18 @@ def cut_labelled_clips(
         if not clips:
             raise SedjaxError(f"{labels}: marks no event in {root}")
     return [collector.finish(dict(sorted(clips.items()))) for clips in sets]
+
+
+def _warn_if_crowded(labels: PathLike, annotations: Annotations, separation: float) -> None:
+    """Validation scenes spread the events out, so their F1 would not show this."""
+    onsets = [sorted(event.onset for event in events) for events in annotations.values()]
+    crowded = sum(np.count_nonzero(np.diff(times) < separation) for times in onsets)
+    if crowded > CROWDED * (total := sum(map(len, onsets))):
+        logger.warning(
+            "%s: %d of %d events start under %.2g s after another, and this detector will merge "
+            "or miss most of those, whatever its validation F1",
+            *(labels, crowded, total, separation),
+        )
 
 
 def _duration(source: Source) -> float:

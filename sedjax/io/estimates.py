@@ -10,10 +10,9 @@ from sedjax.io.labels import ImpliedName, read_labels
 from sedjax.io.labels.rows import NotLabelsError
 from sedjax.io.score_tables import is_score_table, read_score_table
 from sedjax.metrics import ScoreTable
+from sedjax.suffixes import LABEL_SUFFIXES
 
 logger = logging.getLogger(__name__)
-
-_SUFFIXES = (".tsv", ".csv", ".txt", ".json")
 
 
 def read_labels_for(path: Path, files: Collection[str]) -> Annotations:
@@ -75,7 +74,7 @@ def _tables(folder: Path, pattern: str) -> list[Path]:
     return sorted(
         path
         for path in folder.glob(pattern)
-        if path.suffix.lower() in _SUFFIXES
+        if path.suffix.lower() in LABEL_SUFFIXES
         and not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
         and path.is_file()
     )

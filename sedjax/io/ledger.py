@@ -28,6 +28,7 @@ class Ledger:
         if folder.exists() and not folder.is_dir():
             raise SedjaxError(f"{folder}: is a file, and a folder is to be written there")
         self._folder, self._real_folder = folder, folder.resolve()
+        self._shared = shared
         self._file = folder / (LEDGER + tag)
         lists = folder.glob(self._file.name if not shared else f"{LEDGER}*")
         self._digests = {digest for path in lists for digest in path.read_bytes().split()}
@@ -36,11 +37,20 @@ class Ledger:
         """Refuse `path` unless it is absent or ours."""
         if not path.resolve().is_relative_to(self._real_folder):
             raise SedjaxError(f"{path}: a link leads from here out of {self._folder}")
-        if path.exists() and not (path.is_file() and self._digest(path, path) in self._digests):
+        if path.exists() and not (path.is_file() and self._is_ours(path)):
             raise SedjaxError(
                 f"{path}: exists, and this command did not write it or it has been edited since; "
                 "move it away or name another output"
             )
+
+    def _is_ours(self, file: Path) -> bool:
+        # An empty file that was named outright comes from `mktemp`; in a folder it is a track.
+        placeholder = not self._shared and not file.stat().st_size
+        return placeholder or self._digest(file, file) in self._digests
+
+    def claim(self, path: Path) -> None:
+        """Note a file that was checked, and then written whole by other means."""
+        self._record(self._digest(path, path))
 
     def remove(self, path: Path) -> None:
         self.check(path)

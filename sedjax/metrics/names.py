@@ -6,14 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
 from sedjax.errors import SedjaxError
+from sedjax.suffixes import AUDIO_SUFFIXES, LABEL_SUFFIXES
 
 # A fixed list, because names hold other dots too: `clip_60.000_70.000`, `take.left`.
-_EXTENSIONS = frozenset(
-    {"wav", "wave", "w64", "rf64", "bwf", "flac", "ogg", "oga", "opus", "mp3", "m4a", "aac"}
-    | {"aif", "aiff", "aifc", "au", "caf", "wma", "wv", "amr", "sph", "raw"}
-    | {"mp4", "m4v", "mov", "mkv", "mka", "webm", "avi", "wmv", "mpg", "mpeg", "mts", "3gp"}
-    | {"txt", "tsv", "csv", "json"}
-)
+_EXTENSIONS = frozenset(suffix[1:] for suffix in (*AUDIO_SUFFIXES, *LABEL_SUFFIXES, ".raw"))
 
 _Paths: TypeAlias = dict[str, tuple[str, ...]]  # each name's parts, the base name first
 

@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from sedjax.detectors import DEFAULT, SeedCnn, built_in
+from sedjax.detectors import DEFAULT, built_in
 from sedjax.detectors.protocol import Detector
 from sedjax.errors import SedjaxError, UsageError
 from sedjax.io.atomic import check_replaceable
@@ -63,14 +63,14 @@ def train(
         raise UsageError("resume needs the out folder of the interrupted run")
 
     rate = detector.sample_rate
-    clips, *held = _read([data] if validation is None else [data, validation], labels, rate)
+    clips, *held = _read([data] if validation is None else [data, validation], labels, detector)
     noise = [] if backgrounds is None else read_backgrounds(backgrounds, rate)
     held_out = held[0] if held else {}
     if not held and not hasattr(detector, "threshold"):
         clips, held_out = hold_out(clips, seed)
     if unknown := sorted(held_out.keys() - clips.keys()):
         raise SedjaxError(f"the validation class {unknown[0]!r} has no training clips")
-    if len(clips) == 1 and isinstance(detector, SeedCnn):
+    if len(clips) == 1 and getattr(detector, "closed_set", False):
         logger.warning("with one class, any sound may be taken for it; add a class of other sounds")
 
     fingerprint = _fingerprint(detector, seed, clips, noise)
@@ -81,12 +81,13 @@ def train(
     return model
 
 
-def _read(sets: Sequence[Any], labels: PathLike | None, rate: int) -> Sequence[Clips]:
+def _read(sets: Sequence[Any], labels: PathLike | None, detector: Detector) -> Sequence[Clips]:
+    rate = detector.sample_rate
     if labels is None:
         return [read_clips(examples, rate) for examples in sets]
     if any(isinstance(examples, Mapping) for examples in sets):
         raise UsageError("labels go with a folder of recordings, not with clips by class")
-    return cut_labelled_clips(sets, labels, rate)
+    return cut_labelled_clips(sets, labels, rate, getattr(detector, "separation", 0.0))
 
 
 def _fingerprint(detector: Detector, seed: int, clips: Clips, noise: Sequence[np.ndarray]) -> str:

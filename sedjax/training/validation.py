@@ -8,7 +8,7 @@ import numpy as np
 
 from sedjax.events import samples_to_seconds
 from sedjax.model import Model
-from sedjax.scenes.bank import Clips
+from sedjax.scenes.bank import Clips, split_at_pauses
 from sedjax.scenes.recipes import SceneSettings
 from sedjax.sweep import Conditions, run_sweep
 
@@ -41,6 +41,8 @@ def calibrate(
     model: Model, clips: Clips, backgrounds: Sequence[np.ndarray], seed: int
 ) -> dict[str, Any]:
     """The threshold with the best F1, pooled over clean and noisy scenes, and that F1."""
+    count = sum(map(len, clips.values()))
+    clips = split_at_pauses(clips, model.sample_rate)
     lengths = [len(sound) for members in clips.values() for sound in members]
     seconds, paper = samples_to_seconds(np.mean(lengths), model.sample_rate), SceneSettings()
     events = int(np.clip(OCCUPIED * paper.duration / seconds, 1, paper.events))
@@ -61,7 +63,7 @@ def calibrate(
     (plateau,) = np.nonzero(f1 >= f1.max() - PLATEAU)
     chosen = plateau[len(plateau) // 2]
     return {
-        "clips": len(lengths),
+        "clips": count,
         "threshold": conditions.thresholds[chosen],
         "f1": float(f1[chosen]),
     }

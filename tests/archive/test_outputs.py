@@ -1,6 +1,7 @@
 """What `detect` writes, where, and what it leaves alone."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -175,3 +176,17 @@ def test_stems_stay_distinct():
 def test_which_new_names_mean_a_folder(truth):
     names = ["out", "run-0.5", "out.d/", "e.tsv", "e.raven"]
     assert [means_folder(name) for name in names] == [True, True, True, False, False]
+
+
+def test_an_empty_placeholder_or_a_device_takes_the_table(detect, truth):
+    Path("made-by-mktemp").touch()
+    assert detect("audio", "--out", "made-by-mktemp").code == 0
+    assert Path("made-by-mktemp").read_text() == detect("audio").out
+    outcome = detect("audio", "--out", os.devnull)
+    assert (outcome.code, outcome.out) == (0, "")
+
+
+def test_a_run_whose_every_file_fails_still_lists_them(detect):
+    assert detect("typo.wav", "--out", "events.tsv").code == 1
+    assert "typo.wav\t\tfailed" in Path("events.files.tsv").read_text()
+    assert not Path("events.tsv").exists()

@@ -107,7 +107,7 @@ def test_denoise_removes_noise_and_boxes_the_events(run, folder, tmp_path):
     out, plot = tmp_path / "out.wav", tmp_path / "out.png"
     outcome = run("denoise", folder / "model", folder / "scene.wav", "--out", out, "--plot", plot)
     assert (outcome.code, outcome.out) == (0, "")
-    assert set(tmp_path.iterdir()) == {out, plot}
+    assert set(tmp_path.iterdir()) == {out, plot, tmp_path / ".sedjax-written"}
     (denoised, rate), (noisy, clean) = soundfile.read(out), scene(2 * RATE)
     assert (denoised.shape, rate) == (noisy.shape, 2 * RATE)
     assert np.linalg.norm(denoised - clean) < 0.5 * np.linalg.norm(noisy - clean)
@@ -146,6 +146,7 @@ def test_denoise_refuses_a_model_that_cannot(run, folder, tmp_path, detector, na
         ("in.wav --out ./in.wav", 2, "in.wav"),
         ("in.wav --out out.mp3", 2, "out.mp3"),
         ("in.wav --out out.wav --plot out.jpg", 2, "out.jpg"),
+        ("in.wav --out nan.wav", 1, "did not write it"),
         ("missing.wav --out out.wav", 1, "missing.wav"),
         ("nan.wav --out out.wav", 1, "nan.wav"),
     ],

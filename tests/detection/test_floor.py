@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sedjax.detection.floor import QUIETEST, excess_energy, noise_floor
+from sedjax.detection.floor import excess_energy, noise_floor
+from sedjax.events import QUIETEST
 
 BLOCK, REACH, DEPTH = 4, 3, 0.01
 IMAGE = np.random.default_rng(0).lognormal(0, 2, (63, 5)).astype(np.float32)

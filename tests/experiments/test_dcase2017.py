@@ -78,14 +78,12 @@ def read_all(root):
 
 @pytest.mark.parametrize("below", ["", "data", DEVTEST])
 def test_the_download_is_found_from_any_of_three_folders(root, below):
-    assert dcase2017.is_dcase(root / below)
     assert dcase2017.backgrounds(root / below) == [root / "data/source_data/bgs/audio/1.wav"]
     assert len(dcase2017.mixtures(root / below)) == 6
 
 
 def test_another_folder_is_refused(tmp_path):
     (tmp_path / "data").mkdir()
-    assert not dcase2017.is_dcase(tmp_path)
     with pytest.raises(SedjaxError, match="source_data"):
         dcase2017.event_clips(tmp_path)
 

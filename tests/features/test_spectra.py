@@ -4,7 +4,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import signal
 
+from sedjax.errors import UsageError
 from sedjax.features import Framing, MelSettings, SifSettings, log_mel, sif, stft
+from sedjax.features.mel import mel_bands
 from tests import reference
 
 
@@ -75,3 +77,9 @@ def test_gradients_are_right_on_sound_and_finite_on_silence(feature, settings):
     step = 0.1 * gradient / np.linalg.norm(gradient)
     rise = total(audio + step)[0] - total(audio - step)[0]
     assert rise == pytest.approx(2 * float(gradient @ step), rel=0.05)
+
+
+def test_mel_bands_end_at_half_the_rate_unless_told_otherwise():
+    assert mel_bands(MelSettings(sample_rate=16_000)).any(axis=0).all()
+    with pytest.raises(UsageError, match="8000"):
+        mel_bands(MelSettings(sample_rate=16_000, highest=22_050.0))

@@ -106,3 +106,11 @@ def test_labels_without_an_event_are_refused(tmp_path):
 def test_a_class_name_that_is_not_utf8_is_refused():
     with pytest.raises(SedjaxError, match=r"caf.*rename"):
         read_clips({b"caf\xe9".decode(errors="surrogateescape"): []}, 16_000)
+
+
+@pytest.mark.parametrize(("separation", "warns"), [(0.4, False), (0.6, True)])
+def test_events_too_close_for_the_detector_are_warned_of(tmp_path, caplog, separation, warns):
+    write_audio(tmp_path / "audio" / "a.wav", np.sin(np.arange(3.0 * RATE)), RATE)
+    (tmp_path / "a.txt").write_text("".join(f"{at}\t{at + 0.1}\tx\n" for at in (0, 0.5, 1)))
+    cut_labelled_clips([tmp_path / "audio"], tmp_path / "a.txt", RATE, separation)
+    assert ("2 of 3 events" in caplog.text) == warns

@@ -9,15 +9,10 @@ from typing import NamedTuple
 
 from sedjax.errors import SedjaxError
 from sedjax.io.atomic import PARTIAL
+from sedjax.suffixes import AUDIO_SUFFIXES
 
 logger = logging.getLogger(__name__)
 
-AUDIO_SUFFIXES = (
-    *(".wav", ".wave", ".bwf", ".rf64", ".w64", ".aif", ".aiff", ".aifc", ".au", ".caf", ".sph"),
-    *(".flac", ".ape", ".wv", ".ogg", ".oga", ".opus", ".mp2", ".mp3", ".m4a", ".m4b", ".aac"),
-    *(".ac3", ".amr", ".wma", ".mka", ".weba", ".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm"),
-    *(".ogv", ".avi", ".wmv", ".flv", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"),
-)
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 
 

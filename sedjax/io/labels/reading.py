@@ -21,10 +21,10 @@ from sedjax.io.labels.rows import (
 from sedjax.io.tables import shown
 from sedjax.metrics.arrays import labels_in
 from sedjax.metrics.names import match_names
+from sedjax.suffixes import LABEL_SUFFIXES
 
 logger = logging.getLogger(__name__)
 
-_LABEL_SUFFIXES = (".txt", ".tsv", ".csv", ".json")
 _PAPERWORK = ("readme", "license", "licence", "credits", "changelog")
 
 
@@ -93,7 +93,7 @@ def _read_files(path: Path) -> Iterator[LabelFile]:
         except NotLabelsError as error:
             logger.warning("skipped %s", error)
     if not found:
-        raise SedjaxError(f"{path}: holds no label file ({', '.join(_LABEL_SUFFIXES)})")
+        raise SedjaxError(f"{path}: holds no label file ({', '.join(LABEL_SUFFIXES)})")
 
 
 def _marks_events(file: Path) -> bool:
@@ -108,7 +108,7 @@ def _label_paths(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder, onerror=_refuse_folder):
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
         for name in sorted(names):
-            if name.lower().endswith(_LABEL_SUFFIXES) and not name.startswith((".", "~$")):
+            if name.lower().endswith(LABEL_SUFFIXES) and not name.startswith((".", "~$")):
                 yield Path(parent, name)
 
 
