@@ -13,9 +13,10 @@ import jax
 import numpy as np
 import torch
 from peers import spectrograms, torch_cnn, torch_sweep
-from racing import begin, fastest, race, seconds
+from racing import Job, begin, fastest, race, seconds
 
 import sedjax
+from sedjax import devices
 from sedjax.features import SifSettings, sif
 from sedjax.scenes import SceneSettings
 from sedjax.scenes.bank import Clips
@@ -30,22 +31,32 @@ TRAINING_STEPS = 500
 
 def race_sif(clips: int, duration: int) -> None:
     audio = np.random.default_rng(0).standard_normal((clips, duration * 16_000), np.float32)
-    on_device, sizes = jax.device_put(audio), sorted({1, min(4, clips), min(16, clips), clips})
-
-    def ours() -> jax.Array:
-        return sif(on_device, SifSettings()).block_until_ready()
-
-    first_call = seconds(ours)
+    sizes, whole = sorted({1, min(4, clips), min(16, clips), clips}), audio.shape[1]
     in_torch = partial(spectrograms.torch_sif, torch.from_numpy(audio), torch.from_numpy(BANDS))
+    tilings = itertools.product(sizes, FRAMES_AT_ONCE)
     peers = {
-        "PyTorch": fastest(
-            partial(in_torch, *size) for size in itertools.product(sizes, FRAMES_AT_ONCE)
-        ),
         "librosa": fastest(partial(spectrograms.librosa_sif, audio, BANDS, size) for size in sizes),
+        "PyTorch, whole clips": fastest(partial(in_torch, size, whole) for size in sizes),
+        "PyTorch, best tiling": fastest(partial(in_torch, *tiling) for tiling in tilings),
     }
-    for job in peers.values():
-        np.testing.assert_allclose(job(), ours(), rtol=1e-3, atol=1e-4)
-    race(f"SIF, {clips} x {duration} s", ours, first_call, peers, repeats=15)
+    count, of_clips = devices.sharing_evenly(clips), partial(sif, settings=SifSettings())
+    shares = devices.parallel(lambda share: share, count)(audio.reshape(count, -1, whole))
+    ways = {
+        "one device": partial(of_clips, jax.device_put(audio)),
+        "pmap": partial(devices.parallel(of_clips, count), shares),
+    }
+    for way, call in ways.items():
+
+        def ours(call: Job = call) -> jax.Array:
+            return jax.block_until_ready(call())
+
+        first_call, found = (
+            seconds(ours),
+            np.reshape(np.asarray(ours()), (clips, -1, BANDS.shape[1])),
+        )
+        for job in peers.values():
+            np.testing.assert_allclose(job(), found, rtol=1e-3, atol=1e-4)
+        race(f"SIF, {clips} x {duration} s, {way}", ours, first_call, peers, repeats=15)
 
 
 def race_training(model: sedjax.Model, clips: Clips) -> None:
@@ -131,7 +142,7 @@ def main() -> None:
     model = sedjax.load(options.model)
     clips = sedjax.read_clips(options.clips, model.sample_rate)
     races = {
-        "sif": [partial(race_sif, *size) for size in ((8, 60), (1, 600), (200, 1))],
+        "sif": [partial(race_sif, *size) for size in ((8, 60), (200, 1))],
         "training": [partial(race_training, model, clips)],
         "sweep": [partial(race_sweep, model, clips, 100)],
     }

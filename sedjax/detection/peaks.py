@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
-from sedjax.detection.windows import in_blocks
+from sedjax.detection.windows import first_max, in_blocks
 
 
 class Peaks(NamedTuple):
@@ -47,7 +47,7 @@ def pick_peaks(
 
     def keep_winners(state: tuple[Array, Array]) -> tuple[Array, Array]:
         remaining, kept = state
-        best, at = remaining.max(axis=1), remaining.argmax(axis=1)
+        best, at = first_max(remaining)
         around = jnp.pad(best, 1, constant_values=-jnp.inf)
         wins = (best > around[:-2]) & (best >= around[2:])
         held_until = jnp.pad(jnp.where(wins, at, 0), (1, 0))[:-1, None]

@@ -8,7 +8,7 @@ from jax import Array
 from jaxtyping import Float
 
 from sedjax.detection.peaks import Peaks, maxima_from_slope, pick_peaks
-from sedjax.detection.windows import box_filter
+from sedjax.detection.windows import box_filter, first_max
 
 
 @partial(jax.jit, static_argnames="hold_off")
@@ -28,5 +28,5 @@ def shape_seeds(energy: Float[Array, " frames"], least: float, box: int, hold_of
     slope = energy - delayed[: len(energy)]
     peaks = pick_peaks(envelope, maxima_from_slope(slope) & (envelope > least), hold_off)
     boxes = jax.vmap(lambda at: jax.lax.dynamic_slice_in_dim(delayed, at + 1, box))(peaks.frames)
-    strongest = peaks.frames - box + 1 + boxes.argmax(axis=1)
+    strongest = peaks.frames - box + 1 + first_max(boxes)[1]
     return Peaks(jnp.where(peaks.valid, strongest, 0), peaks.valid)

@@ -15,6 +15,14 @@ def in_blocks(values: Shaped[Array, "n *rest"], size: int, fill: float) -> Array
     return jnp.pad(values, padding, constant_values=fill).reshape(-1, size, *values.shape[1:])
 
 
+def first_max(
+    rows: Float[Array, "rows width"],
+) -> tuple[Float[Array, " rows"], Int[Array, " rows"]]:
+    """Each row's maximum and its first place. A CPU does not vectorise `argmax`."""
+    best, places = rows.max(axis=1), jnp.arange(rows.shape[1], dtype=rows.dtype)
+    return best, jnp.where(rows == best[:, None], places, places[-1]).min(axis=1).astype(int)
+
+
 def _delay(values: Array, steps: int, fill: float) -> Array:
     padding = [(steps, -steps, 0)] + [(0, 0, 0)] * (values.ndim - 1)
     return lax.pad(values, jnp.asarray(fill, values.dtype), padding)

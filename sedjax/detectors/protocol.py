@@ -65,6 +65,7 @@ class Detector(Protocol):
     - `threshold`, with which it trains on every clip, unless it is given validation data;
     - `closed_set = True`, if it gives every sound one of its classes, and `separation`, the
       seconds that it needs between onsets; training warns of data that these do not suit;
+    - `compare(weights, features, length, variants)`, the `scores` of variants that share work;
     - `features_scale = True`, if its `features` double when the audio does. A sweep then skips
       the stretches that hold only noise.
     """

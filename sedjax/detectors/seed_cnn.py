@@ -136,6 +136,16 @@ class SeedCnn:
         length: Int[Array, ""],
         variant: str,
     ) -> Scores:
+        return self.compare(weights, features, length, [variant])[0]
+
+    def compare(
+        self,
+        weights: Weights,
+        features: Float[Array, "frames bands"],
+        length: Int[Array, ""],
+        variants: Sequence[str],
+    ) -> list[Scores]:
+        """The front ends share the floor, the energy and the CNN's batches."""
         frames, block = samples_to_frames(length, self.hop), self.floor_block
         present = jnp.arange(len(features)) < frames
         reach, depth = math.ceil(self.floor_reach / block), _amplitude(self.floor_depth_db)
@@ -143,14 +153,18 @@ class SeedCnn:
         isolated &= is_unlike_noise(features[: self.isolated], length // self.hop)
         floor = noise_floor(features, frames, block, reach, depth, isolated)
         energy = jnp.where(present, excess_energy(features, floor, block, self.subtraction), 0)
-        seeds = self._seeds(energy, variant)
+        seeds = [self._seeds(energy, variant) for variant in variants]
 
         def classify(centres: Array) -> Array:
             patches = extract_patches(features, centres, self._span, frames)
             patches = self._prepare(patches, self.subtraction * floor[centres // block])
             return self._cnn(weights, patches, training=False)[0]
 
-        logits = map_valid(classify, seeds.frames, seeds.valid)
+        logits = map_valid(classify, *map(jnp.concatenate, zip(*seeds, strict=True)))
+        parts = jnp.split(logits, np.cumsum([len(each.valid) for each in seeds])[:-1])
+        return [self._scored(*pair, energy, length) for pair in zip(seeds, parts, strict=True)]
+
+    def _scored(self, seeds: Peaks, logits: Array, energy: Array, length: Array) -> Scores:
         starts, ends = seed_extents(self._active(energy), seeds, self.extent_gap, self.patch // 2)
         return Scores(
             logits=logits,

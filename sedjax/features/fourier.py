@@ -60,7 +60,10 @@ class Tiles:
     def __init__(self, audio: Float[Array, " samples"], framing: Framing, most: int) -> None:
         self.framing = framing
         self.frames = samples_to_frames(len(audio), framing.hop)
-        self.count = max(1, -(-self.frames // most))
+        fewest = max(1, -(-self.frames // most))
+        # Tiles that come out even spare the result a copy.
+        even = (count for count in range(fewest, 2 * fewest) if self.frames % count == 0)
+        self.count = next(even, fewest)
         self.size = max(1, -(-self.frames // self.count))
         before = framing.window // 2
         after = framing.span(self.count * self.size) - before - len(audio)

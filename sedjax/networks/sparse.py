@@ -13,17 +13,17 @@ CPU_BATCH = 16
 def map_valid(
     function: Callable[[Array], Array], items: Shaped[Array, " n"], valid: Bool[Array, " n"]
 ) -> Shaped[Array, "n width"]:
-    """`function(items)` where `valid`, else zero. A CPU skips the batches with no valid item."""
+    """`function(items)` where `valid`, else zero. A CPU runs it on the valid items alone."""
 
     def in_batches(items: Array, valid: Array) -> Array:
-        batches = [
-            jnp.pad(x, (0, -len(x) % CPU_BATCH)).reshape(-1, CPU_BATCH) for x in (items, valid)
-        ]
+        (first,) = jnp.nonzero(valid, size=len(valid) + -len(valid) % CPU_BATCH)
+        filled = jnp.arange(len(first)) < valid.sum()
+        batches = items[first].reshape(-1, CPU_BATCH), filled.reshape(-1, CPU_BATCH)
         empty = jnp.zeros_like(jax.eval_shape(function, batches[0][0]))
         results = lax.map(
             lambda batch: lax.cond(batch[1].any(), function, lambda _: empty, batch[0]), batches
         )
-        return results.reshape(-1, results.shape[-1])[: len(items)]
+        return results.reshape(-1, results.shape[-1])[jnp.cumsum(valid) - 1]
 
     results = lax.platform_dependent(
         items, valid, cpu=in_batches, default=lambda items, _: function(items)

@@ -11,7 +11,7 @@ from sedjax.detectors.protocol import Detector, Weights, features_of
 from sedjax.events import frames_to_samples
 from sedjax.features.fourier import Tiles
 
-CPU_TILE_SAMPLES = 2**14  # small, to fit closely around short events
+CPU_TILE_SAMPLES = 2**15  # small, to fit closely around short events
 
 Mixer = Callable[
     [Float[Array, " samples"], References, Float[Array, " gains"]],

@@ -46,6 +46,7 @@ def run_sweep(
     )
     count = min(jax.local_device_count(), scenes.scenes)
     most = max(1, ROUND_SAMPLES // (samples * len(conditions.keeps) * len(conditions.snrs)))
+    most *= 3 if plan.on_cpu else 1  # it takes them in turn, so more cost no memory
     rounds = math.ceil(scenes.scenes / (count * most))
     batch = math.ceil(scenes.scenes / (count * rounds))
     inputs = devices.replicate(_inputs(model, clips, scenes, conditions, backgrounds), count)

@@ -11,6 +11,7 @@ from jax import Array, lax
 from jaxtyping import Float, Int, Integer
 
 from sedjax.detection.counting import References, count_hits
+from sedjax.detection.scores import Scores
 from sedjax.detectors.protocol import Detector, Weights
 from sedjax.events import seconds_to_samples
 from sedjax.scenes.bank import ClipBank
@@ -74,18 +75,24 @@ def _count_scene(plan: Plan, inputs: Inputs, scene: Int[Array, ""]) -> Array:
         references = References(recipe.onsets, offsets, bank.labels[recipe.clips])
 
         def count(image: Array) -> Array:
-            return jnp.stack([_count(plan, inputs, image, references, v) for v in plan.variants])
+            each = _scores(plan, inputs.weights, image)
+            return jnp.stack([_count(plan.detector, inputs, scores, references) for scores in each])
 
         return plan.map(count, mix(clean, references, noise_gain(clean, noise, inputs.snrs)))
 
     return plan.map(count_version, inputs.keeps)
 
 
+def _scores(plan: Plan, weights: Weights, image: Array) -> list[Scores]:
+    detector, length = plan.detector, jnp.int32(plan.samples)
+    if hasattr(detector, "compare"):
+        return detector.compare(weights, image, length, plan.variants)
+    return [detector.scores(weights, image, length, variant) for variant in plan.variants]
+
+
 def _count(
-    plan: Plan, inputs: Inputs, image: Array, references: References, variant: str
+    detector: Detector, inputs: Inputs, scores: Scores, references: References
 ) -> Int[Array, "2 thresholds"]:
-    detector = plan.detector
-    scores = detector.scores(inputs.weights, image, jnp.int32(plan.samples), variant)
     tolerance = seconds_to_samples(TOLERANCE_SECONDS, detector.sample_rate)
 
     def at(thresholds: Array) -> Array:
