@@ -19,6 +19,7 @@ from sedjax.detectors.two_stage_training import ERROR_SCALE, Example
 from sedjax.scenes import procedural_clips
 from sedjax.training import loop
 
+STEPS = 2
 DETECTOR = TwoStage(**TwoStage.presets["paper"])
 
 
@@ -66,11 +67,12 @@ def race_training(phase: Phase, weights: Weights, batch: Example, network: torch
         index = jax.random.randint(key, (), 0, DETECTOR.batch_size)
         return jax.tree.map(lambda array: array[index], data)
 
-    loop.STEPS_AT_ONCE = 1
+    loop.STEPS_AT_ONCE = STEPS
     phase = dataclasses.replace(phase, data=batch, example=ready_made)
     ours = partial(next, loop.run(phase, loop.start(phase, weights), jax.random.key(0)))
     best = fastest((partial(peer, parts(in_torch, size)) for size in (1, 2, 4)), repeats=2)
-    race("a joint training step, 16 x 30 s", ours, seconds(ours), {"PyTorch": best}, repeats=5)
+    peers = {"PyTorch": lambda: [best() for _ in range(STEPS)]}
+    race(f"{STEPS} joint training steps, 16 x 30 s", ours, seconds(ours), peers, repeats=3)
 
 
 def check_gradient(

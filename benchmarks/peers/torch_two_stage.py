@@ -106,8 +106,7 @@ class TwoStage(nn.Module):
     def loss(self, batch: Any, error_weight: float) -> torch.Tensor:
         mask = self.mask(batch.views)
         logits = self.logits(mask * batch.relative, batch.dropout)
-        error = functional.mse_loss(mask * batch.noisy, batch.clean)
-        return (
-            functional.binary_cross_entropy_with_logits(logits, batch.targets)
-            + error_weight * error
-        )
+        earlier = torch.cat([batch.targets[:, :1]] * 3 + [batch.targets[:, :-3]], dim=1)
+        emphasis = 1 + self.settings.onset_weight * batch.targets * (1 - earlier)
+        detection = functional.binary_cross_entropy_with_logits(logits, batch.targets, emphasis)
+        return detection + error_weight * functional.mse_loss(mask * batch.noisy, batch.clean)

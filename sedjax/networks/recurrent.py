@@ -46,14 +46,15 @@ class Bidirectional(nn.Module):
     ) -> Float[Array, "batch time outputs"]:
         step, gates, arrays = CELLS[self.cell]
         initial = nn.initializers.lecun_uniform(batch_axis=0)
-        kernel = self.param("recurrent", initial, (2, self.units, gates * self.units))
+        ahead, back = self.param("recurrent", initial, (2, self.units, gates * self.units))
         projected = nn.Dense(2 * gates * self.units, name="inputs")(sequences).swapaxes(0, 1)
         forward, backward = jnp.split(projected, 2, axis=-1)
         inputs = jnp.stack([forward, backward[::-1]], axis=1)
         kept = None if present is None else jnp.stack([present.T, present.T[::-1]], axis=1)
 
         def advance(state: State, now: tuple[Array, Array | None]) -> tuple[State, Array]:
-            state = step(state, now[0], state[0] @ kernel)
+            # Two plain matmuls: a CPU's batched one repacks the kernels at every step.
+            state = step(state, now[0], jnp.stack([state[0][0] @ ahead, state[0][1] @ back]))
             if now[1] is not None:
                 state = tuple(jnp.where(now[1][..., None], part, 0) for part in state)
             return state, state[0]
