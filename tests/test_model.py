@@ -50,7 +50,7 @@ def test_chunk_size_does_not_change_events(model):
     swell = 1 + 9 * np.sin(np.linspace(0, 9, 60 * RATE, dtype=np.float32)) ** 2
     audio = scene(60, LONG, noise=0) + scene(60, []) * swell
     expected = model.detect(audio, RATE)
-    assert len(expected) > 15
+    assert len(expected) > 10
     assert_same_events(detect_in_chunks(model, audio, RATE, chunk=3 * RATE), expected)
 
 

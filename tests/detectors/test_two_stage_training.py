@@ -12,7 +12,9 @@ from tests import tiny
 from tests.tiny import RATE
 
 CLIPS = tiny.CLIPS | {"tick": [tiny.tone(1000, 0.005)]}
-DETECTOR = tiny.detector(denoise_weight=0.0, lowest_ebr=40.0, highest_ebr=40.0, event_chance=0.7)
+DETECTOR = tiny.detector(
+    denoise_weight=0.0, lowest_ebr=40.0, highest_ebr=40.0, event_chance=0.7, layer_chance=0.0
+)
 
 
 def phases_of(detector):
@@ -73,6 +75,8 @@ def test_a_step_is_on_exactly_where_the_clean_spectrogram_sounds(examples):
 def test_a_steps_class_is_the_one_that_sounds(examples):
     spectra = examples.clean.reshape(200, -1, 4, 81)[:, :, 1:].sum(axis=2)
     lasting = ndimage.binary_erosion(examples.targets, np.ones((1, 3, 1)))
+    # Between two events of a class, a step may hold no more than the click of the first one's end.
+    lasting &= examples.clean.any(axis=2).reshape(200, -1, 4, 1).all(axis=2)
     for label, hertz in enumerate(tiny.PITCHES.values()):
         alone = lasting[..., label] & (examples.targets.sum(axis=2) == 1)
         assert alone.sum() > 50
