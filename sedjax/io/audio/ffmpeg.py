@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -37,7 +38,9 @@ def open_source(path: Path, unfinished: bool) -> Source:
             logger.warning("%s: has several sound tracks; only the first is used", path)
         # The header of HE-AAC understates both rate and channels, so ask the decoder.
         first = next(_frames(container, track), None)
-        rate, layout = (first.rate, first.layout) if first else (track.rate, track.layout)
+        rate, layout = (
+            (first.sample_rate, first.layout) if first else (track.sample_rate, track.layout)
+        )
         if not rate:  # FFmpeg took the name's word for the format
             raise SedjaxError(f"{path}: {_NOT_AUDIO}")
         duration = max(container.duration or 0, 0) / av.time_base
@@ -47,12 +50,18 @@ def open_source(path: Path, unfinished: bool) -> Source:
         return Source(str(path), rate, layout.nb_channels, duration, decode)
 
 
+# Before PyAV 19, which Python 3.11 cannot have, a tag that is not UTF-8 is an error by default.
+ANY_TAGS: dict[str, Any] = (
+    {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
+
+
 @contextmanager
 def _open(path: Path, options: dict[str, str], fault: str) -> Iterator[InputContainer]:
     try:
         with (
             path.open("rb") as file,
-            av.open(file, "r", container_options=options, metadata_errors="ignore") as container,
+            av.open(file, "r", container_options=options, **ANY_TAGS) as container,
         ):
             yield container
     except av.FFmpegError as error:
@@ -100,7 +109,7 @@ def _end_time(container: InputContainer, track: av.AudioStream) -> float:
 def _of_one_format(frames: Iterable[av.AudioFrame], path: Path) -> Iterator[av.AudioFrame]:
     expected = None
     for frame in frames:
-        found = frame.rate, frame.layout.nb_channels, frame.format.name
+        found = frame.sample_rate, frame.layout.nb_channels, frame.format.name
         expected = expected or found
         if found != expected:
             raise SedjaxError(
@@ -117,7 +126,7 @@ def _lay_out(
     queue = av.AudioFifo()  # joins frames in C: an array for each would double the time
     position, padding, jitter = 0, 0, START_JITTER_SECONDS
     for frame in frames:
-        rate, channels = frame.rate, frame.layout.nb_channels
+        rate, channels = frame.sample_rate, frame.layout.nb_channels
         time = origin + position / rate if frame.time is None else frame.time
         gap = time - origin - position / rate
         if gap > jitter or queue.samples * channels >= BLOCK_SAMPLES:

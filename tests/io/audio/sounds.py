@@ -54,7 +54,7 @@ def encode(path, samples, rate, codec, *, layout="mono", video=False, times=None
             for start in range(0, len(samples), 1024):
                 block = samples[start : start + 1024].reshape(1, -1)
                 frame = av.AudioFrame.from_ndarray(block, "flt", layout)
-                frame.rate, frame.pts = rate, times(start) if times else start
+                frame.sample_rate, frame.pts = rate, times(start) if times else start
                 container.mux(track.encode(frame))
             container.mux(track.encode())
     return path

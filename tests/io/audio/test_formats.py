@@ -81,7 +81,10 @@ def test_eight_channels_through_ffmpeg(tmp_path):
 @pytest.mark.parametrize(("name", "codec"), [("a.mp4", "aac"), ("a.mkv", "flac")])
 def test_sound_that_starts_after_the_picture_keeps_the_videos_times(tmp_path, name, codec):
     late = encode(tmp_path / name, chirps(RATE), RATE, codec, video=True, times=lambda n: n + 8000)
-    assert error_db(load(late), np.r_[np.zeros(8000), chirps(RATE)]) < LOSSY
+    found, expected = load(late), np.r_[np.zeros(8000), chirps(RATE)]
+    assert error_db(found[: len(expected)], expected) < LOSSY
+    # With a late start, FFmpeg's versions differ on whether the last frame's padding is cut.
+    assert len(found) < len(expected) + 1024
 
 
 def test_only_the_first_of_several_tracks_is_used_and_that_is_said(tmp_path, caplog):
@@ -89,7 +92,7 @@ def test_only_the_first_of_several_tracks_is_used_and_that_is_said(tmp_path, cap
         tracks = [container.add_stream("flac", rate=RATE, layout="mono") for _ in range(2)]
         for track, samples in zip(tracks, [chirps(RATE), noise(RATE)], strict=True):
             frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
-            frame.rate, frame.pts = RATE, 0
+            frame.sample_rate, frame.pts = RATE, 0
             container.mux(track.encode(frame) + track.encode())
     assert_holds_chirps(tmp_path / "a.mka", LOSSLESS)
     assert "a.mka: has several sound tracks" in caplog.text
@@ -174,3 +177,17 @@ def test_common_formats_need_no_slow_import(tmp_path):
         "assert not {'av', 'scipy', 'jax'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, *paths], check=True)
+
+
+def test_a_tag_that_is_not_utf8_does_not_matter(tmp_path):
+    path = tmp_path / "a.m4a"
+    with av.open(path, "w") as container:
+        container.metadata["title"] = "cafe-title"
+        stream = container.add_stream("aac", rate=16_000, layout="mono")
+        frame = av.AudioFrame.from_ndarray(np.zeros((1, 16_000), np.float32), "fltp", "mono")
+        frame.sample_rate, frame.pts = 16_000, 0
+        container.mux([*stream.encode(frame), *stream.encode()])
+    clean = path.read_bytes()
+    assert b"cafe-title" in clean
+    path.write_bytes(clean.replace(b"cafe-title", b"caf\xe9-title"))
+    assert len(open_audio(path).read(16_000)) >= 16_000
