@@ -31,16 +31,15 @@ START_JITTER_SECONDS = 0.001  # Matroska rounds times to milliseconds
 
 def open_source(path: Path, unfinished: bool) -> Source:
     """With `unfinished`, a WAV file is read to its end whatever its header says."""
-    options = {**_OPTIONS, "ignore_length": str(int(unfinished))}
+    options = _OPTIONS | ({"ignore_length": "1"} if unfinished else {})
     with _open(path, options, _NOT_AUDIO) as container:
         track = _sound_track(container, path)
         if len(container.streams.audio) > 1:
             logger.warning("%s: has several sound tracks; only the first is used", path)
         # The header of HE-AAC understates both rate and channels, so ask the decoder.
         first = next(_frames(container, track), None)
-        rate, layout = (
-            (first.sample_rate, first.layout) if first else (track.sample_rate, track.layout)
-        )
+        described = first or track.codec_context
+        rate, layout = described.sample_rate, described.layout
         if not rate:  # FFmpeg took the name's word for the format
             raise SedjaxError(f"{path}: {_NOT_AUDIO}")
         duration = max(container.duration or 0, 0) / av.time_base
