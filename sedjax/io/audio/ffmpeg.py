@@ -43,8 +43,8 @@ def open_source(path: Path, unfinished: bool) -> Source:
         if not rate:  # FFmpeg took the name's word for the format
             raise SedjaxError(f"{path}: {_NOT_AUDIO}")
         duration = max(container.duration or 0, 0) / av.time_base
-        if unfinished and container.format.name == "wav" and track.bit_rate:
-            duration = 8 * path.stat().st_size / track.bit_rate
+        if unfinished and container.format.name == "wav" and track.codec_context.bit_rate:
+            duration = 8 * path.stat().st_size / track.codec_context.bit_rate
         decode = partial(_decode, path, options)
         return Source(str(path), rate, layout.nb_channels, duration, decode)
 
