@@ -22,10 +22,16 @@ def denoise(
     ] = None,
 ) -> None:
     """Keep a two-stage model's sounds, and remove the background."""
+    from sedjax.io.ledger import Ledger
+
     if out.exists() and audio.exists() and out.samefile(audio):
         raise UsageError(f"{out}: is the recording itself; name another file")
     if plot and plot.suffix.lower() != ".png":
         raise UsageError(f"{plot}: the picture is a PNG, so its name must end in .png")
+    if plot:
+        plot = plot.resolve()
+        ledger = Ledger(plot.parent, tag="", shared=False)
+        ledger.check(plot)
     keep_memory_flat()
     start_jax(spread_over_cores=False)
     from sedjax.denoising import write_denoised
@@ -38,5 +44,6 @@ def denoise(
     if plot:
         from sedjax.report.denoising import plot_denoising
 
-        plot_denoising(plot, source, open_audio(out), loaded.detect(source))
+        with ledger.writing(plot) as draft:
+            plot_denoising(draft, source, open_audio(out), loaded.detect(source))
     say(f"wrote {out}" + (f" and {plot}" if plot else ""))

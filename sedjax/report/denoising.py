@@ -7,7 +7,6 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
 from sedjax.events import Event
-from sedjax.io.atomic import whole_file
 from sedjax.io.audio import Source
 from sedjax.report.detection import draw_spectrogram, time_unit
 from sedjax.report.detection_overview import Overview
@@ -16,6 +15,7 @@ MOST_NAMED = 12  # more labels would hide the picture
 
 
 def plot_denoising(path: Path, noisy: Source, denoised: Source, events: Sequence[Event]) -> None:
+    """Save a PNG, whatever `path` is called."""
     figure = Figure(figsize=(14, 4.2), layout="constrained")
     left, right = figure.subplots(ncols=2, sharex=True, sharey=True)
     unit, unit_name = time_unit(noisy.duration)
@@ -39,5 +39,4 @@ def plot_denoising(path: Path, noisy: Source, denoised: Source, events: Sequence
         axes.set(title=title, xlabel=f"time ({unit_name})")
     right.set_ylabel("")
     right.images[0].set_clim(left.images[0].get_clim())
-    with whole_file(path) as draft:
-        figure.savefig(draft, format="png", dpi=112)
+    figure.savefig(path, format="png", dpi=112)

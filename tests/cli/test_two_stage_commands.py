@@ -147,6 +147,7 @@ def test_denoise_refuses_a_model_that_cannot(run, folder, tmp_path, detector, na
         ("in.wav --out out.mp3", 2, "out.mp3"),
         ("in.wav --out out.wav --plot out.jpg", 2, "out.jpg"),
         ("in.wav --out nan.wav", 1, "did not write it"),
+        ("in.wav --out out.wav --plot mine.png", 1, "did not write it"),
         ("missing.wav --out out.wav", 1, "missing.wav"),
         ("nan.wav --out out.wav", 1, "nan.wav"),
     ],
@@ -156,6 +157,7 @@ def test_denoise_names_a_mistake_and_changes_no_file(
 ):
     monkeypatch.chdir(tmp_path)
     write_audio("in.wav", tiny.tone(600, 0.1), RATE)
+    (tmp_path / "mine.png").write_bytes(b"a photograph")
     soundfile.write("nan.wav", [0.1, np.nan, 0.1], RATE, "FLOAT")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     outcome = run("denoise", folder / "model", *arguments.split())
