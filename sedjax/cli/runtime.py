@@ -1,5 +1,6 @@
 """The process-wide JAX settings that a command chooses and the library leaves alone."""
 
+import logging
 import os
 
 from platformdirs import user_cache_path
@@ -16,6 +17,15 @@ def start_jax(spread_over_cores: bool = True) -> None:
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     if spread_over_cores and "device_count" not in os.environ.get("XLA_FLAGS", ""):
         os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(min(_cores(), MAX_CPU_DEVICES)))
+
+
+def join_hosts() -> None:
+    """After `start_jax`. The first host speaks for all, except of errors."""
+    from sedjax import devices
+
+    devices.join_hosts()
+    if not devices.is_first_host():
+        logging.getLogger("sedjax").setLevel(logging.ERROR)
 
 
 def _cores() -> int:

@@ -6,7 +6,7 @@ import typer
 
 from sedjax.cli import options
 from sedjax.cli.console import progress_bar, say
-from sedjax.cli.runtime import start_jax
+from sedjax.cli.runtime import join_hosts, start_jax
 
 
 def sweep(
@@ -29,6 +29,8 @@ def sweep(
     keeps = tuple(options.number("--keep", text) for text in keep.split(","))
     snrs = tuple(options.noise_level(text) for text in snr.split(","))
     start_jax()
+    join_hosts()
+    from sedjax import devices
     from sedjax.io.atomic import check_replaceable
     from sedjax.io.datasets import read_clips
     from sedjax.model import load
@@ -41,11 +43,15 @@ def sweep(
         SceneSettings(scenes, duration, events, trim, seed),
         Conditions(keeps, snrs),
     )
-    check_replaceable(out, CONTENTS)
-    loaded = load(model)
-    sounds = read_clips(clips, loaded.sample_rate)
+    with devices.failing_together():
+        if devices.is_first_host():
+            check_replaceable(out, CONTENTS)
+        loaded = load(model)
+        sounds = read_clips(clips, loaded.sample_rate)
     with progress_bar("sweeping") as progress:
         result = run_sweep(loaded, sounds, settings, conditions, progress=progress)
+    if not devices.is_first_host():
+        return
     write_sweep(out, result, loaded, sounds)
     print(f1_table(result))
     say(f"wrote {out / 'report.html'} and {out / 'sweep.csv'}")

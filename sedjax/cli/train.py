@@ -7,7 +7,7 @@ import typer
 
 from sedjax.cli.console import progress_bar, say
 from sedjax.cli.options import Seed
-from sedjax.cli.runtime import start_jax
+from sedjax.cli.runtime import join_hosts, start_jax
 from sedjax.errors import UsageError
 
 
@@ -45,7 +45,8 @@ def train(
     """Train a model on example sounds."""
     settings = dict(_setting(text) for text in changes or [])
     start_jax()
-    from sedjax import training
+    join_hosts()
+    from sedjax import devices, training
 
     with progress_bar("training") as progress:
         model = training.train(
@@ -61,6 +62,8 @@ def train(
             resume=resume,
             progress=progress,
         )
+    if not devices.is_first_host():
+        return
     say(f"wrote {out}: {len(model.classes)} classes, threshold {model.thresholds[0]:.2f}")
     if figures := model.record.training.get("validation"):
         say(f"F1 {figures['f1']:.3f} on scenes of {figures['clips']} validation clips")

@@ -44,19 +44,25 @@ def run_sweep(
         scenes.events,
         devices.on_cpu(),
     )
-    count = min(jax.local_device_count(), scenes.scenes)
+    hosts = jax.process_count()
+    count = min(devices.available(), math.ceil(scenes.scenes / hosts))
     most = max(1, ROUND_SAMPLES // (samples * len(conditions.keeps) * len(conditions.snrs)))
     most *= 3 if plan.on_cpu else 1  # it takes them in turn, so more cost no memory
-    rounds = math.ceil(scenes.scenes / (count * most))
-    batch = math.ceil(scenes.scenes / (count * rounds))
-    inputs = devices.replicate(_inputs(model, clips, scenes, conditions, backgrounds), count)
+    rounds = math.ceil(scenes.scenes / (hosts * count * most))
+    batch = math.ceil(scenes.scenes / (hosts * count * rounds))
+    with devices.failing_together():
+        given = _inputs(model, clips, scenes, conditions, backgrounds)
+    devices.require_same("model, clips and settings", (plan, scenes), given)
+    inputs = devices.replicate(given, count)
 
-    numbers = np.arange(rounds * count * batch, dtype=np.int32).reshape(rounds, count, batch)
+    numbers = np.arange(rounds * hosts * count * batch, dtype=np.int32)
     totals = np.zeros((), np.int64)
-    for share in numbers:
-        wanted = share < scenes.scenes
-        totals = totals + np.asarray(_program(plan, count)(inputs, share))[wanted].sum(axis=0)
-        progress(int(share[wanted].max()) + 1, scenes.scenes)
+    for shares in numbers.reshape(rounds, hosts, count, batch):
+        share = shares[jax.process_index()]
+        counts = np.asarray(_program(plan, count)(inputs, share))
+        totals = totals + counts[share < scenes.scenes].sum(axis=0)
+        progress(min(int(shares.max()) + 1, scenes.scenes), scenes.scenes)
+    totals = devices.sum_over_hosts(totals)
     return SweepResult(plan.variants, conditions, scenes, totals[..., 0, :], totals[..., 1, :])
 
 

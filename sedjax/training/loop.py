@@ -1,5 +1,6 @@
 """The training loop: data-parallel, and the same whether or not it is interrupted."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,6 +16,8 @@ from sedjax.detectors.protocol import Phase, Tree, Weights
 from sedjax.errors import SedjaxError
 from sedjax.networks.layers import BATCH_AXIS
 from sedjax.training.checkpoints import Checkpoints
+
+logger = logging.getLogger(__name__)
 
 LARGEST_GRADIENT = 1.0  # a recurrent network meets the odd cliff
 STEPS_AT_ONCE = 100  # between history rows, checkpoints and progress reports
@@ -61,7 +64,13 @@ def run(
     """After each stretch from step `first` on: the steps done, their mean loss and the state."""
     at_once = phase.batch_size // phase.splits
     count = devices.sharing_evenly(at_once)
-    steps = devices.parallel(partial(_steps, phase, at_once // count), count)
+    used = count * jax.process_count()
+    if used < jax.device_count() and not devices.on_cpu():  # spare cores still lend their threads
+        logger.warning(
+            "using %d of %d devices, as a batch goes through %d at a time",
+            *(used, jax.device_count(), at_once),
+        )
+    steps = devices.parallel(partial(_steps, phase, at_once // used), count)
     state, data, key_data = devices.replicate((state, phase.data, jax.random.key_data(key)), count)
     for step in range(first, phase.steps, STEPS_AT_ONCE):
         stop = min(step + STEPS_AT_ONCE, phase.steps)

@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from sedjax import devices
 from sedjax.detectors import DEFAULT, built_in
 from sedjax.detectors.protocol import Detector
 from sedjax.errors import SedjaxError, UsageError
@@ -50,34 +51,38 @@ def train(
 ) -> Model:
     """Train on class folders, or on recordings with their `labels`.
 
-    With `out`, the model is saved there, and `resume` carries on from an interrupted run.
+    With `out`, the model is saved there, and `resume` carries on from an interrupted run. On
+    several hosts, each gets the model and the first saves it.
     """
     detector = built_in(detector) if isinstance(detector, str) else detector
     if preset not in detector.presets:
         raise UsageError(f"there is no preset {preset!r}; there are {', '.join(detector.presets)}")
     detector = with_changes(detector, {**detector.presets[preset], **(settings or {})})
     check_range("seed", seed, 0, MAX_SEED, whole=True)
-    if out is not None:
-        check_replaceable(Path(out), CONTENTS)
-    elif resume:
+    if resume and out is None:
         raise UsageError("resume needs the out folder of the interrupted run")
+    folder = Path(out) if out is not None and devices.is_first_host() else None
 
-    rate = detector.sample_rate
-    clips, *held = _read([data] if validation is None else [data, validation], labels, detector)
-    noise = [] if backgrounds is None else read_backgrounds(backgrounds, rate)
+    with devices.failing_together():
+        if folder:
+            check_replaceable(folder, CONTENTS)
+        clips, *held = _read([data] if validation is None else [data, validation], labels, detector)
+        noise = [] if backgrounds is None else read_backgrounds(backgrounds, detector.sample_rate)
     held_out = held[0] if held else {}
     if not held and not hasattr(detector, "threshold"):
         clips, held_out = hold_out(clips, seed)
+    fingerprint = _fingerprint(detector, seed, clips, noise)
+    devices.require_same("sounds, settings and seed", (fingerprint, list(held_out)))
     if unknown := sorted(held_out.keys() - clips.keys()):
         raise SedjaxError(f"the validation class {unknown[0]!r} has no training clips")
     if len(clips) == 1 and getattr(detector, "closed_set", False):
         logger.warning("with one class, any sound may be taken for it; add a class of other sounds")
 
-    fingerprint = _fingerprint(detector, seed, clips, noise)
-    checkpoints = Checkpoints(None if out is None else Path(out), fingerprint, resume)
+    checkpoints = Checkpoints(folder, fingerprint, resume)
     model = _fit_model(detector, clips, held_out, noise, seed, checkpoints, progress)
-    if out is not None:
-        model.save(out)
+    with devices.failing_together():
+        if folder:
+            model.save(folder)
     return model
 
 
