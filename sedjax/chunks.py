@@ -1,6 +1,7 @@
 """Cut a stream of audio into overlapping windows of a few fixed lengths."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -25,14 +26,20 @@ class Window(NamedTuple):
     last: bool
 
 
+def window_size(context: Context, chunk: int) -> int:
+    """The samples in every window but a recording's last."""
+    return sum(_on_grid(part, context) for part in (context.before, chunk, context.after))
+
+
+def _on_grid(samples: int, context: Context) -> int:
+    return frames_to_samples(samples_to_frames(samples, context.stride), context.stride)
+
+
 def windows(blocks: Iterable[np.ndarray], context: Context, chunk: int) -> Iterator[Window]:
     """The same windows, however the audio is split into `blocks`."""
-
-    def on_grid(samples: int) -> int:
-        return frames_to_samples(samples_to_frames(samples, context.stride), context.stride)
-
+    on_grid = partial(_on_grid, context=context)
     before, after, advance = on_grid(context.before), on_grid(context.after), on_grid(chunk)
-    size = before + advance + after
+    size = window_size(context, chunk)
     audio, filled, origin, first = np.zeros(size, np.float32), 0, 0, 0
     for block in blocks:
         while len(block):
@@ -44,4 +51,5 @@ def windows(blocks: Iterable[np.ndarray], context: Context, chunk: int) -> Itera
             audio[filled : filled + len(taken)] = taken
             filled += len(taken)
     shape = next(n for n in (on_grid(size // part) for part in SHORTER_BY) if n >= max(filled, 1))
-    yield Window(audio[:shape], filled, origin, first, filled, advance, last=True)
+    audio = audio[:shape].copy()  # a view would keep the whole buffer while it waits for a batch
+    yield Window(audio, filled, origin, first, filled, advance, last=True)

@@ -1,8 +1,8 @@
 """A trained detector, and detection over audio of any length."""
 
 import dataclasses
-import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from os import PathLike
@@ -18,13 +18,14 @@ from jaxtyping import Float
 
 from sedjax import chunks, trees
 from sedjax.denoising import denoised_blocks
-from sedjax.detection.decoding import Chunk, Events
+from sedjax.detection.decoding import Events
 from sedjax.detection.scores import Scores
 from sedjax.detectors import built_in
-from sedjax.detectors.protocol import Detector, Tree, Weights, score_audio
+from sedjax.detectors.protocol import Detector, Weights, score_audio
 from sedjax.errors import SedjaxError, UsageError
 from sedjax.events import Event, samples_to_seconds
 from sedjax.features.fourier import map_clips
+from sedjax.inference import Result, run_windows
 from sedjax.io.audio import Source, open_audio
 from sedjax.io.model_folder import StoredModel, read_model, write_model
 from sedjax.scenes.bank import Clips
@@ -107,30 +108,20 @@ class Model:
 
     def pieces(self, source: Source, chunk: int = chunks.CHUNK_SAMPLES) -> Iterator[Piece]:
         """Detect in constant memory, `chunk` samples at a time."""
+        return next(pieces_of_each(self, [source], chunk))
+
+    def _pieces(self, results: Iterable[Result | SedjaxError]) -> Iterator[Piece]:
         covered = 0
-        # One window behind, so that the next is being decoded while the device works.
-        running = itertools.chain(self._run(source, chunk), [None])
-        for ready, _ in itertools.pairwise(running):
-            assert ready is not None
-            window, result = ready
-            scores, events = jax.device_get(result)
-            edges, probabilities = _score_rows(scores, window, covered)
+        for result in results:
+            if isinstance(result, SedjaxError):
+                raise result
+            edges, probabilities = _score_rows(result.scores, result.window, covered)
             covered = edges[-1]
             seconds = samples_to_seconds(edges, self.sample_rate)
-            yield Piece(self._named(events, window.origin), seconds, probabilities)
-
-    def _run(self, source: Source, chunk: int) -> Iterator[tuple[chunks.Window, Any]]:
-        state = self.detector.start(len(self.classes))
-        for window in chunks.windows(source.blocks(self.sample_rate), self.detector.context, chunk):
-            state, *result = _detect_window(
-                self.detector, self.weights, self.thresholds, state, window._replace(origin=0)
-            )
-            yield window, result
+            yield Piece(self._named(result.events, result.window.origin), seconds, probabilities)
 
     def _named(self, events: Events, origin: int) -> list[Event]:
-        onsets, offsets, labels, confidences, _ = (
-            values[events.valid].tolist() for values in events
-        )
+        onsets, offsets, labels, confidences, _ = (values.tolist() for values in events)
         return [
             Event(
                 samples_to_seconds(origin + onset, self.sample_rate),
@@ -183,15 +174,27 @@ def load(path: str | PathLike[str], detector: Detector | None = None) -> Model:
     return Model(weights, thresholds, detector, tuple(stored.classes), record)
 
 
-@partial(jax.jit, static_argnames="detector")
-def _detect_window(
-    detector: Detector, weights: Weights, thresholds: Array, state: Tree, window: Any
-) -> tuple[Tree, Scores, Events]:
-    scores = score_audio(detector, weights, window.audio, window.length)
-    owned = (scores.positions >= window.first) & (scores.positions < window.stop)
-    scores = dataclasses.replace(scores, valid=scores.valid & owned)
-    state, events = detector.decode(state, scores, thresholds, Chunk(window.advance, window.last))
-    return state, scores, events
+def pieces_of_each(
+    model: Model, sources: Sequence[Source], chunk: int = chunks.CHUNK_SAMPLES
+) -> Iterator[Iterator[Piece]]:
+    """`model.pieces` of each source in turn, with their windows sharing batches.
+
+    A source that cannot be read raises from its own pieces, and the others are still done.
+    """
+    recordings = (source.blocks(model.sample_rate) for source in sources)
+    results = run_windows(model.detector, model.weights, model.thresholds, recordings, chunk)
+
+    def of_next_recording() -> Iterator[Result | SedjaxError]:
+        for result in results:
+            yield result
+            if isinstance(result, SedjaxError) or result.window.last:
+                return
+        raise SedjaxError("the detector stopped at an earlier recording")
+
+    for _ in sources:
+        own = of_next_recording()
+        yield model._pieces(own)
+        deque(own, maxlen=0)  # what the caller left is not the next one's
 
 
 def _score_rows(
@@ -201,7 +204,9 @@ def _score_rows(
     valid = np.asarray(scores.valid)
     spans = np.stack([scores.starts, scores.ends], axis=1)[valid].astype(np.int64).ravel()
     end = window.length if window.last else 0  # no later step starts before its own window
-    edges = np.maximum.accumulate([covered, *(window.origin + np.append(spans, end))])
-    rows = np.zeros((len(edges) - 1, scores.probabilities.shape[1]), np.float32)
-    rows[1::2] = scores.probabilities[valid]
-    return np.unique(edges), rows[np.diff(edges) > 0]
+    edges = np.maximum.accumulate(np.hstack([covered, window.origin + spans, window.origin + end]))
+    (kept,) = np.nonzero(np.diff(edges))  # gaps and steps take turns, and most gaps are empty
+    spoken = kept % 2 == 1
+    rows = np.zeros((len(kept), scores.probabilities.shape[1]), np.float32)
+    rows[spoken] = scores.probabilities[np.flatnonzero(valid)[kept[spoken] // 2]]
+    return np.append(edges[kept], edges[-1]), rows

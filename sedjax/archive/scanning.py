@@ -2,19 +2,23 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from sedjax.archive.outputs import Folder
+from sedjax.chunks import CHUNK_SAMPLES, SHORTER_BY
+from sedjax.errors import SedjaxError
+from sedjax.events import seconds_to_samples
 from sedjax.io.audio import AudioFile, Source, open_audio
 from sedjax.io.labels import Recording
 from sedjax.io.score_tables import ScoreWriter
-from sedjax.model import Model
+from sedjax.model import Model, Piece, pieces_of_each
 from sedjax.report.detection_overview import Overview
 
 WORKERS = 3  # decoding and XLA release the interpreter's lock, but more would only queue for it
@@ -38,6 +42,13 @@ class _Watched(Source):
             yield block
 
 
+class _Job(NamedTuple):
+    file: AudioFile
+    source: Source
+    overview: Overview | None
+    future: Future[Scan]
+
+
 class Scanner:
     """Writes score tables into `scores`. `advance` is told a file's name and the share done."""
 
@@ -55,28 +66,70 @@ class Scanner:
     def scan_all(self, files: Iterable[AudioFile]) -> Generator[Future[Scan], None, None]:
         """A future for each file, in order. Closing the generator stops the work under way."""
         pool = ThreadPoolExecutor(WORKERS)
-        pending: deque[Future[Scan]] = deque()
+        pending: deque[list[Future[Scan]]] = deque()
         try:
-            for file in files:
-                pending.append(pool.submit(self.scan, file))
-                if len(pending) > AHEAD:
-                    yield pending.popleft()
+            for futures, jobs in self._groups(files):
+                pool.submit(self._scan_group, jobs)
+                pending.append(futures)
+                while len(pending) > WORKERS + 1 and sum(map(len, pending)) > AHEAD:
+                    yield from pending.popleft()
             while pending:
-                yield pending.popleft()
+                yield from pending.popleft()
         finally:
             self._stopped.set()
             pool.shutdown(cancel_futures=True)
 
     def scan(self, file: AudioFile) -> Scan:
-        model, events = self._model, []
+        job = self._open(file, Future())
+        return self._collect(job, self._model.pieces(job.source))
+
+    def _groups(
+        self, files: Iterable[AudioFile]
+    ) -> Iterator[tuple[list[Future[Scan]], list[_Job]]]:
+        """Neighbours that fill the devices between them, or a long recording that does alone."""
+        count = jax.local_device_count()
+        most = count * (1 if self._overviews else max(SHORTER_BY))  # overviews are large
+        futures: list[Future[Scan]] = []
+        jobs, samples = [], 0
+        for file in files:
+            futures.append(Future())
+            try:
+                jobs.append(self._open(file, futures[-1]))
+                samples += seconds_to_samples(jobs[-1].source.duration, self._model.sample_rate)
+            except SedjaxError as error:
+                futures[-1].set_exception(error)
+            if len(futures) == most or samples >= count * CHUNK_SAMPLES:
+                yield futures, jobs
+                futures, jobs, samples = [], [], 0
+        yield futures, jobs
+
+    def _open(self, file: AudioFile, future: Future[Scan]) -> _Job:
+        model = self._model
         overview = Overview(model.sample_rate, len(model.classes)) if self._overviews else None
         source = _Watched(**vars(open_audio(file.path)), watch=lambda b: self._watch(b, overview))
+        return _Job(file, source, overview, future)
+
+    def _scan_group(self, jobs: Sequence[_Job]) -> None:
+        try:
+            each = pieces_of_each(self._model, [job.source for job in jobs])
+            for job, pieces in zip(jobs, each, strict=True):
+                try:
+                    job.future.set_result(self._collect(job, pieces))
+                except SedjaxError as error:
+                    job.future.set_exception(error)
+        except BaseException as error:  # not one recording's fault, so it ends the run
+            for job in jobs:
+                if not job.future.done():
+                    job.future.set_exception(error)
+
+    def _collect(self, job: _Job, pieces: Iterable[Piece]) -> Scan:
+        (file, source, overview, _), events = job, []
         with ExitStack() as stack:
             takers: list[Callable[..., None]] = [overview.scores.add] if overview else []
             if self._scores:
                 table = self._scores.ledger.writing_text(self._scores.path(file.name))
-                takers.append(ScoreWriter(stack.enter_context(table), model.classes).write)
-            for piece in model.pieces(source):
+                takers.append(ScoreWriter(stack.enter_context(table), self._model.classes).write)
+            for piece in pieces:
                 events += piece.events
                 for take in takers:
                     take(piece.edges, piece.probabilities)

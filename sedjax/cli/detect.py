@@ -58,7 +58,7 @@ def detect(
     """Find sounds in recordings of any length."""
     thresholds, share = dict(map(_threshold, threshold or [])), _shard(shard)
     keep_memory_flat()
-    start_jax(spread_over_cores=False)
+    start_jax()
     from sedjax.archive import Shard, detect_files
     from sedjax.model import load
 
