@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -21,10 +22,10 @@ from sedjax.detection.scores import Scores
 from sedjax.detection.seeds import energy_gate, shape_seeds
 from sedjax.detection.windows import sliding_max
 from sedjax.detectors.protocol import Context, Phase, Weights
-from sedjax.detectors.seed_patches import PatchSet, draw_patch, gated_patches
+from sedjax.detectors.seed_patches import PatchSet, audio_rows, draw_patch, gated_patches
 from sedjax.errors import UsageError
 from sedjax.events import frames_to_samples, samples_to_frames, samples_to_seconds
-from sedjax.features.bands import linear_bands
+from sedjax.features.bands import linear_bands, safe_power
 from sedjax.features.fourier import Framing, transform
 from sedjax.features.image import SifSettings, denoise_patches, extract_patches
 from sedjax.networks.patch_cnn import PatchCnn
@@ -39,7 +40,11 @@ def _amplitude(decibels_down: Any) -> Any:
 
 @dataclass(frozen=True)
 class SeedCnn:
-    """`window`, `hop` and `fft` are samples; other lengths are frames. See docs/paper-a.md."""
+    """`window`, `hop` and `fft` are samples; other lengths are frames. See docs/paper-a.md.
+
+    A subclass may replace `spectrum`, `features`, `compress`, `network` or `patch_loss`. Whatever
+    its `init` adds to the parameters is trained. See docs/gradients.md.
+    """
 
     name: ClassVar[str] = "seed-cnn"
     variants: ClassVar[tuple[str, ...]] = ("shape", "energy")
@@ -87,6 +92,13 @@ class SeedCnn:
     jitter: int = ranged(2, 0, 40)
     training_floor_db: float = ranged(50.0, 0, 160)
 
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):  # else its model would load as another's, without its parts
+            cls.name = cls.__name__
+        # New features do not inherit the promise that they scale.
+        latest = next(c for c in cls.__mro__ if vars(c).keys() & {"features", "features_scale"})
+        cls.features_scale = vars(latest).get("features_scale", False)
+
     def __post_init__(self) -> None:
         check_ranges(self)
         if not self.hop <= self.window <= self.fft <= 64 * self.hop:
@@ -115,9 +127,19 @@ class SeedCnn:
     def _span(self) -> int:
         return self.patch * self.time_pool
 
+    def _replaces(self, *methods: str) -> bool:
+        return any(getattr(type(self), name) is not getattr(SeedCnn, name) for name in methods)
+
+    def network(self, classes: int) -> nn.Module:
+        """A module from `(patches, training)` to logits."""
+        return PatchCnn(classes)
+
     def init(self, key: Array, classes: int) -> Weights:
-        cnn = PatchCnn(classes).init(key, jnp.zeros((1, self.patch, self.bands)))
-        return Weights({"cnn": cnn["params"]}, {"cnn": cnn["batch_stats"]})
+        cnn = self.network(classes).init(key, jnp.zeros((1, self.patch, self.bands)), False)
+        statistics = {"cnn": cnn.get("batch_stats", {})}
+        if self._replaces("network"):  # whose weights need not show the number of classes
+            statistics["classes"] = jnp.zeros(classes)
+        return Weights({"cnn": cnn["params"]}, statistics)
 
     def spectrum(
         self, weights: Weights, segment: Float[Array, "*batch samples"]
@@ -128,6 +150,12 @@ class SeedCnn:
         self, weights: Weights, spectrum: Complex[Array, "*batch frames bins"]
     ) -> Float[Array, "*batch frames bands"]:
         return linear_bands(spectrum, self.bands)
+
+    def compress(
+        self, weights: Weights, patches: Float[Array, "n patch bands"]
+    ) -> Float[Array, "n patch bands"]:
+        """The network's input, from denoised patches with a peak of 1."""
+        return safe_power(patches, self.compression)
 
     def scores(
         self,
@@ -146,23 +174,39 @@ class SeedCnn:
         variants: Sequence[str],
     ) -> list[Scores]:
         """The front ends share the floor, the energy and the CNN's batches."""
+        floor, energy = self.floor_and_energy(features, length, self.subtraction)
+        seeds = [self._seeds(energy, variant) for variant in variants]
+        classify = partial(self.classify, weights, features, length, self.subtraction * floor)
+        logits = map_valid(classify, *map(jnp.concatenate, zip(*seeds, strict=True)))
+        parts = jnp.split(logits, np.cumsum([len(each.valid) for each in seeds])[:-1])
+        return [self._scored(*pair, energy, length) for pair in zip(seeds, parts, strict=True)]
+
+    def floor_and_energy(
+        self,
+        features: Float[Array, "frames bands"],
+        length: Int[Array, ""],
+        subtraction: Array | float,
+    ) -> tuple[Float[Array, "blocks bands"], Float[Array, " frames"]]:
         frames, block = samples_to_frames(length, self.hop), self.floor_block
         present = jnp.arange(len(features)) < frames
         reach, depth = math.ceil(self.floor_reach / block), _amplitude(self.floor_depth_db)
         isolated = (length >= self.window) & (frames < self.isolated)
         isolated &= is_unlike_noise(features[: self.isolated], length // self.hop)
         floor = noise_floor(features, frames, block, reach, depth, isolated)
-        energy = jnp.where(present, excess_energy(features, floor, block, self.subtraction), 0)
-        seeds = [self._seeds(energy, variant) for variant in variants]
+        return floor, jnp.where(present, excess_energy(features, floor, block, subtraction), 0)
 
-        def classify(centres: Array) -> Array:
-            patches = extract_patches(features, centres, self._span, frames)
-            patches = self._prepare(patches, self.subtraction * floor[centres // block])
-            return self._cnn(weights, patches, training=False)[0]
-
-        logits = map_valid(classify, *map(jnp.concatenate, zip(*seeds, strict=True)))
-        parts = jnp.split(logits, np.cumsum([len(each.valid) for each in seeds])[:-1])
-        return [self._scored(*pair, energy, length) for pair in zip(seeds, parts, strict=True)]
+    def classify(
+        self,
+        weights: Weights,
+        features: Float[Array, "frames bands"],
+        length: Int[Array, ""],
+        noise: Float[Array, "blocks bands"],
+        centres: Int[Array, " n"],
+    ) -> Float[Array, "n classes"]:
+        """The logits of the patches around these frames."""
+        frames = samples_to_frames(length, self.hop)
+        patches = extract_patches(features, centres, self._span, frames)
+        return self._logits(weights, patches, noise[centres // self.floor_block], False)[0]
 
     def _scored(self, seeds: Peaks, logits: Array, energy: Array, length: Array) -> Scores:
         starts, ends = seed_extents(self._active(energy), seeds, self.extent_gap, self.patch // 2)
@@ -186,19 +230,21 @@ class SeedCnn:
         local = _amplitude(self.extent_db) * sliding_max(energy, self.box)
         return energy > jnp.maximum(local, self.extent_min_height)
 
-    def _prepare(
-        self, patches: Float[Array, "n span bands"], noise: Float[Array, "n #bands"]
-    ) -> Float[Array, "n patch bands"]:
-        pooled = patches.reshape(len(patches), self.patch, self.time_pool, self.bands).mean(axis=2)
-        return denoise_patches(pooled, noise, self.compression)
-
-    def _cnn(
-        self, weights: Weights, patches: Array, training: bool
+    def _logits(
+        self,
+        weights: Weights,
+        patches: Float[Array, "n span bands"],
+        noise: Float[Array, "n #bands"],
+        training: bool,
     ) -> tuple[Array, dict[str, Any]]:
-        variables = {"params": weights.params["cnn"], "batch_stats": weights.statistics["cnn"]}
-        network = PatchCnn(classes=len(variables["params"]["Dense_0"]["bias"]))
-        logits, updated = network.apply(variables, patches, training, mutable="batch_stats")
-        return logits, {"cnn": updated["batch_stats"]}
+        pooled = patches.reshape(len(patches), self.patch, self.time_pool, self.bands).mean(axis=2)
+        inputs = self.compress(weights, denoise_patches(pooled, noise))
+        params, statistics = weights.params["cnn"], weights.statistics
+        per_class = statistics["classes"] if "classes" in statistics else params["Dense_0"]["bias"]
+        variables = {"params": params, "batch_stats": statistics["cnn"]}
+        network = self.network(len(per_class))
+        logits, updated = network.apply(variables, inputs, training, mutable="batch_stats")
+        return logits, {"cnn": updated.get("batch_stats", {})}
 
     def marks(
         self, scores: Scores, thresholds: Float[Array, " classes"]
@@ -223,7 +269,9 @@ class SeedCnn:
             hold_off=self.gate_hold_off,
             fraction=self.gate_fraction,
             most=self.patches_per_clip,
+            as_audio=self._trains_on_audio,
         )
+        weights = jax.eval_shape(partial(self.init, classes=len(clips)), jax.random.key(0))
         warm_up = self.steps // 8
         schedule = optax.warmup_cosine_decay_schedule(0, self.learning_rate, warm_up, self.steps)
         return [
@@ -232,7 +280,7 @@ class SeedCnn:
                 data=patches,
                 example=self._example,
                 loss=self._loss,
-                trainable=("cnn",),
+                trainable=tuple(weights.params),
                 schedule=schedule,
                 steps=self.steps,
                 batch_size=self.batch_size,
@@ -240,21 +288,37 @@ class SeedCnn:
             )
         ]
 
+    def patch_loss(
+        self, logits: Float[Array, "n classes"], labels: Int[Array, " n"]
+    ) -> Float[Array, ""]:
+        """What training lowers."""
+        targets = optax.smooth_labels(jax.nn.one_hot(labels, logits.shape[1]), self.label_smoothing)
+        return optax.softmax_cross_entropy(logits, targets).mean()
+
+    @property
+    def _trains_on_audio(self) -> bool:
+        """Paper A's features are made once. Others may change as they learn."""
+        return self._replaces("spectrum", "features")
+
     def _example(self, patches: PatchSet, key: Array) -> tuple[Array, Array, Array]:
-        """A patch, a level to subtract from it and its label.
+        """A patch, the share of its peak to subtract from it and its label.
 
         Denoising removes all that lies under the floor, so the CNN must know each sound with any
         amount of it gone.
         """
         draws = jax.random.uniform(key, (4,))
-        patch, label = draw_patch(patches, draws[:3], self._span)
-        level = _amplitude(3 + draws[3] * self.training_floor_db) if self.training_floor_db else 0
-        return patch, level * patch.max()[None], label
+        rows = audio_rows(self._span, self.framing) if self._trains_on_audio else self._span
+        patch, label = draw_patch(patches, draws[:3], rows)
+        level = _amplitude(3 + draws[3] * self.training_floor_db)
+        return patch, level if self.training_floor_db else 0 * level, label
 
     def _loss(
         self, weights: Weights, batch: tuple[Array, Array, Array]
     ) -> tuple[Array, dict[str, Any]]:
-        patches, noise, labels = batch
-        logits, statistics = self._cnn(weights, self._prepare(patches, noise), training=True)
-        targets = optax.smooth_labels(jax.nn.one_hot(labels, logits.shape[1]), self.label_smoothing)
-        return optax.softmax_cross_entropy(logits, targets).mean(), statistics
+        patches, levels, labels = batch
+        if self._trains_on_audio:
+            segments = patches.reshape(len(patches), -1)[:, : self.framing.span(self._span)]
+            patches = self.features(weights, self.spectrum(weights, segments))
+        noise = levels * patches.max(axis=(1, 2))
+        logits, statistics = self._logits(weights, patches, noise[:, None], True)
+        return self.patch_loss(logits, labels), statistics

@@ -19,6 +19,13 @@ def _safe_sqrt_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array
     return root, tangents[0] * jnp.where(root > 0, 0.5 / jnp.where(root > 0, root, 1), 0)
 
 
+def safe_power(x: Array, power: Array | float) -> Array:
+    """`x ** power` for `x >= 0`, with gradients of zero at zero."""
+    if isinstance(power, float) and power == 0.5:  # many times faster than a general power
+        return safe_sqrt(x)
+    return jnp.where(x > 0, jnp.where(x > 0, x, 1) ** power, 0)
+
+
 def magnitude(spectrum: Complex[Array, "*shape"]) -> Float[Array, "*shape"]:
     return safe_sqrt(spectrum.real**2 + spectrum.imag**2)
 
@@ -30,13 +37,17 @@ def project(
     return jnp.matmul(magnitude(spectrum), weights, precision=lax.Precision.HIGHEST)
 
 
+def linear_layout(bins: int, bands: int) -> tuple[np.ndarray, int]:
+    """The first bin of each of the `linear_bands`, and their width."""
+    width = -(-bins // bands)
+    return np.round(np.linspace(0, bins - width, bands)).astype(int), width
+
+
 def linear_bands(
     spectrum: Complex[Array, "*frames bins"], bands: int
 ) -> Float[Array, "*frames bands"]:
     """Mean magnitudes in evenly spaced bands of `ceil(bins / bands)` bins, which cover all bins."""
-    bins = spectrum.shape[-1]
-    width = -(-bins // bands)
-    starts = np.round(np.linspace(0, bins - width, bands)).astype(int)
+    starts, width = linear_layout(spectrum.shape[-1], bands)
     # Bands that abut are sums of strided slices, at a fraction of the cost of a matmul.
     values = magnitude(spectrum)
     runs = np.split(starts, np.flatnonzero(np.diff(starts) != width) + 1)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
 
-from sedjax.features.bands import linear_bands, safe_sqrt
+from sedjax.features.bands import linear_bands
 from sedjax.features.fourier import Framing, spectrogram
 
 
@@ -47,16 +47,11 @@ def extract_patches(
     return jnp.where(inside[..., None], image.at[frames].get(mode="clip"), 0)
 
 
-@partial(jax.jit, static_argnames="compression")
+@jax.jit
 def denoise_patches(
-    patches: Float[Array, "patches width bands"],
-    noise: Float[Array, "patches #bands"],
-    compression: float,
+    patches: Float[Array, "patches width bands"], noise: Float[Array, "patches #bands"]
 ) -> Float[Array, "patches width bands"]:
-    """Subtract `noise`, scale each patch to a peak of 1 and raise it to the power `compression`."""
+    """Subtract `noise`, and scale each patch to a peak of 1."""
     above = jnp.maximum(patches - noise[:, None], 0)
     peak = above.max(axis=(1, 2), keepdims=True)
-    scaled = above * (1 / jnp.where(peak > 0, peak, 1))
-    if compression == 0.5:  # many times faster than a general power
-        return safe_sqrt(scaled)
-    return jnp.where(scaled > 0, jnp.where(scaled > 0, scaled, 1) ** compression, 0)
+    return above * (1 / jnp.where(peak > 0, peak, 1))

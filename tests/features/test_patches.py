@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from sedjax.features.bands import safe_power
 from sedjax.features.image import denoise_patches, extract_patches
 
 RANDOM = np.random.default_rng(0)
@@ -24,13 +25,15 @@ def test_denoising_subtracts_then_normalises_then_compresses(compression):
     above = [np.clip(patch - noise, 0, None) for patch, noise in zip(PATCHES, NOISE, strict=True)]
     expected = [(patch / patch.max()) ** compression for patch in above]
     for gain in (1, 2.0**-12):
-        found = denoise_patches(gain * PATCHES, gain * NOISE, compression)
+        found = safe_power(denoise_patches(gain * PATCHES, gain * NOISE), compression)
         assert_allclose(found, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("compression", [0.3, 0.5])
 def test_denoising_is_finite_on_silence(compression):
-    total = jax.jit(jax.value_and_grad(lambda *pair: denoise_patches(*pair, compression).sum()))
+    total = jax.jit(
+        jax.value_and_grad(lambda *pair: safe_power(denoise_patches(*pair), compression).sum())
+    )
     for patches, noise in [(0 * PATCHES, 0 * NOISE), (PATCHES, NOISE + 5)]:
         value, gradient = total(patches, noise)
         assert value == 0
