@@ -2,6 +2,18 @@
 
 from sedjax.features.fourier import Framing, inverse_stft, stft
 from sedjax.features.image import SifSettings, sif
+from sedjax.features.learnable import BandEdges, Pcen, PowerLaw
 from sedjax.features.mel import MelSettings, log_mel
 
-__all__ = ["Framing", "MelSettings", "SifSettings", "inverse_stft", "log_mel", "sif", "stft"]
+__all__ = [
+    "BandEdges",
+    "Framing",
+    "MelSettings",
+    "Pcen",
+    "PowerLaw",
+    "SifSettings",
+    "inverse_stft",
+    "log_mel",
+    "sif",
+    "stft",
+]
