@@ -62,7 +62,7 @@ def race_sif(clips: int, duration: int) -> None:
 def race_training(model: sedjax.Model, clips: Clips) -> None:
     detector = dataclasses.replace(model.detector, steps=TRAINING_STEPS)
     weights = detector.init(jax.random.key(0), len(clips))
-    (phase,) = detector.phases(clips, [])
+    (phase,) = detector.phases(Material(clips))
     check_gradients(phase, weights, detector.label_smoothing)
 
     repeats = 5

@@ -14,7 +14,7 @@ from peers.torch_cnn import tensor
 from racing import begin, fastest, race, seconds
 
 from sedjax import devices
-from sedjax.detectors import Phase, TwoStage, Weights
+from sedjax.detectors import Material, Phase, TwoStage, Weights
 from sedjax.detectors.two_stage_training import ERROR_SCALE, Example
 from sedjax.scenes import procedural_clips
 from sedjax.training import loop
@@ -95,7 +95,7 @@ def main() -> None:
     begin()
     clips = dict(list(procedural_clips(4, DETECTOR.sample_rate, seed=0).items())[:3])
     weights = jax.jit(DETECTOR.init, static_argnums=1)(jax.random.key(0), len(clips))
-    phase = DETECTOR.phases(clips, [])[-1]
+    phase = DETECTOR.phases(Material(clips))[-1]
     keys = jax.random.split(jax.random.key(1), DETECTOR.batch_size)
     batch = jax.device_get(jax.jit(jax.vmap(phase.example, (None, 0)))(phase.data, keys))
     network = torch_two_stage.TwoStage(DETECTOR, weights, tensor(DETECTOR.mel_weights))

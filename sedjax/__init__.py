@@ -9,13 +9,26 @@ from sedjax.events import Event
 if TYPE_CHECKING:
     from sedjax.io.audio import open_audio
     from sedjax.io.datasets import read_clips
+    from sedjax.listening import Listener
     from sedjax.model import Model, load
-    from sedjax.training import train
+    from sedjax.training import calibrate, train
 
-__all__ = ["Event", "Model", "SedjaxError", "load", "open_audio", "read_clips", "train"]
+__all__ = [
+    "Event",
+    "Listener",
+    "Model",
+    "SedjaxError",
+    "calibrate",
+    "load",
+    "open_audio",
+    "read_clips",
+    "train",
+]
 
 _HOMES = {
     "Model": "model",
+    "Listener": "listening",
+    "calibrate": "training",
     "load": "model",
     "open_audio": "io.audio",
     "read_clips": "io.datasets",

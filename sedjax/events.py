@@ -23,6 +23,23 @@ Annotations: TypeAlias = dict[str, list[Event]]
 """Events by file name. An empty list means that the file is known to hold none."""
 
 
+class Passage(NamedTuple):
+    """A part of a labelled recording. Its events count from its own start."""
+
+    audio: Any  # mono samples
+    events: list[Event]
+    source: str  # the recording
+    start: float  # seconds into it
+
+
+class Survey(NamedTuple):
+    """What a sample of each class's sounds is like."""
+
+    sample_rate: int  # the highest among the files
+    hertz: float  # under which every class has a fair part of its energy
+    seconds: list[float]  # each class's median length
+
+
 def seconds_to_samples(seconds: float, sample_rate: int) -> int:
     """The nearest sample."""
     return round(seconds * sample_rate)

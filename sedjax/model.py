@@ -18,13 +18,15 @@ from jaxtyping import Float
 
 from sedjax import chunks, trees
 from sedjax.denoising import denoised_blocks
-from sedjax.detection.decoding import Events
+from sedjax.detection.counting import References
+from sedjax.detection.decoding import Events, Update
+from sedjax.detection.losses import detection_loss, event_arrays
 from sedjax.detection.scores import Scores
 from sedjax.detectors import built_in
-from sedjax.detectors.protocol import Detector, Weights, score_audio
+from sedjax.detectors.protocol import Detector, Streaming, Tree, Weights, score_audio
 from sedjax.errors import SedjaxError, UsageError
 from sedjax.events import Event, samples_to_seconds
-from sedjax.features.fourier import map_clips
+from sedjax.features.fourier import check_floating, map_clips
 from sedjax.inference import Result, run_windows
 from sedjax.io.audio import Source, open_audio
 from sedjax.io.model_folder import StoredModel, read_model, write_model
@@ -70,6 +72,44 @@ class Model:
         audio = audio if audio.shape[-1] else jnp.zeros((*audio.shape[:-1], 1))
         one = partial(score_audio, self.detector, self.weights, length=length)
         return map_clips(one, audio)
+
+    def loss(
+        self,
+        audio: Float[Array, "*batch samples"],
+        events: Sequence[Event] | Sequence[Sequence[Event]] | References,
+    ) -> Float[Array, ""]:
+        """The cross-entropy of `scores` against the true events, as a pure function."""
+        if not isinstance(events, References):
+            events = event_arrays(events, self.classes, self.sample_rate)
+        closed_set = getattr(self.detector, "closed_set", False)
+        return detection_loss(self.scores(audio), events, closed_set)
+
+    def start(self) -> Tree:
+        """The state of a stream before its first sample."""
+        return _start_stream(self._streaming, self.weights)
+
+    @property
+    def _streaming(self) -> Streaming:
+        if not isinstance(self.detector, Streaming):
+            raise UsageError(f"a {self.detector.name} model cannot stream; train a causal one")
+        return self.detector
+
+    @jax.jit
+    def step(
+        self,
+        state: Tree,
+        chunk: Float[Array, " samples"],
+        length: ArrayLike | None = None,
+        heard: ArrayLike = True,
+    ) -> tuple[Tree, Update]:
+        """Take a stream's next samples, or the first `length` of them, as a pure function.
+
+        To end a stream, give it `detector.lag` samples that are not `heard`.
+        """
+        check_floating(chunk)
+        length, heard = jnp.int32(len(chunk) if length is None else length), jnp.bool(heard)
+        chunk = chunk.astype(jnp.float32) if len(chunk) else jnp.zeros(1, jnp.float32)
+        return self._streaming.step(self.weights, self.thresholds, state, chunk, length, heard)
 
     def with_thresholds(self, thresholds: float | Mapping[str, float]) -> "Model":
         """A copy with one threshold for every class, or new ones for the classes named."""
@@ -118,9 +158,10 @@ class Model:
             edges, probabilities = _score_rows(result.scores, result.window, covered)
             covered = edges[-1]
             seconds = samples_to_seconds(edges, self.sample_rate)
-            yield Piece(self._named(result.events, result.window.origin), seconds, probabilities)
+            yield Piece(self.named(result.events, result.window.origin), seconds, probabilities)
 
-    def _named(self, events: Events, origin: int) -> list[Event]:
+    def named(self, events: Events, origin: int) -> list[Event]:
+        """Events on the host, all valid, whose times count from the sample `origin`."""
         onsets, offsets, labels, confidences, _ = (values.tolist() for values in events)
         return [
             Event(
@@ -148,8 +189,18 @@ class Model:
         write_model(Path(path), stored)
 
 
+@partial(jax.jit, static_argnames="detector")
+def _start_stream(detector: Streaming, weights: Weights) -> Tree:
+    return detector.start_stream(weights)
+
+
 def _settings(detector: Any) -> dict[str, Any]:
     return dataclasses.asdict(detector)
+
+
+def _hashable(value: Any) -> Any:
+    """JSON gives a tuple back as a list."""
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value
 
 
 def load(path: str | PathLike[str], detector: Detector | None = None) -> Model:
@@ -159,7 +210,9 @@ def load(path: str | PathLike[str], detector: Detector | None = None) -> Model:
         detector = detector or built_in(stored.detector)
         if detector.name != stored.detector:
             raise SedjaxError(f"it holds a {stored.detector} model, not {detector.name}")
-        detector = with_changes(detector, stored.settings)
+        detector = with_changes(
+            detector, {name: _hashable(value) for name, value in stored.settings.items()}
+        )
         if missing := sorted(_settings(detector).keys() - stored.settings.keys()):
             raise SedjaxError(f"it lacks the setting {missing[0]}")
         like = jax.eval_shape(

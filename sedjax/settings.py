@@ -34,10 +34,26 @@ def check_ranges(settings: Any) -> None:
             object.__setattr__(settings, field.name, int(value) if whole else float(value))
 
 
+def check_rules(rules: Mapping[str, bool]) -> None:
+    """Each key says what must hold between settings, and its value whether it does."""
+    for rule, holds in rules.items():
+        if not holds:
+            raise UsageError(rule)
+
+
+def check_changes(settings: Any, changes: Mapping[str, Any]) -> None:
+    """Each by itself: its name exists, and its value is in range."""
+    fields = {field.name: field for field in dataclasses.fields(settings)}
+    for name, value in changes.items():
+        if name not in fields:
+            raise UsageError(f"there is no setting {name!r}; there are {', '.join(fields)}")
+        if "range" in fields[name].metadata:
+            check_range(
+                name, value, *fields[name].metadata["range"], isinstance(fields[name].default, int)
+            )  # type: ignore[call-arg]
+
+
 def with_changes(settings: Any, changes: Mapping[str, Any]) -> Any:
     """`dataclasses.replace`, with a message for a name that does not exist."""
-    names = [field.name for field in dataclasses.fields(settings)]
-    for name in changes:
-        if name not in names:
-            raise UsageError(f"there is no setting {name!r}; there are {', '.join(names)}")
+    check_changes(settings, changes)
     return dataclasses.replace(settings, **changes)

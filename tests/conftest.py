@@ -72,7 +72,9 @@ def model(clip_folders):
     """A `seed-cnn` that knows the six sounds of `clip_folders`."""
     import sedjax
 
-    return sedjax.train(clip_folders, settings={"steps": 200, "batch_size": 32})
+    return sedjax.train(
+        clip_folders, detector="seed-cnn", settings={"steps": 200, "batch_size": 32}
+    )
 
 
 @pytest.fixture(scope="session")

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from sedjax.detection.decoding import decode_best_class, no_open_event
+from sedjax.detection.decoding import decode_best_class, no_open_event, run_starts
 from sedjax.detection.scores import Scores
-from sedjax.detectors import Context, Phase, Weights
+from sedjax.detectors import Context, Marks, Phase, Weights
 from sedjax.features.fourier import Framing, transform
 from sedjax.io.audio import write_audio
 
@@ -54,10 +54,10 @@ class ToneDetector:
             {"head": head, "bias": jnp.full(classes, -3.0, float)}, {"steps": jnp.int32(0)}
         )
 
-    def phases(self, clips, backgrounds):
+    def phases(self, material):
         middles = [
             (sound[len(sound) // 2 :][:HOP], label)
-            for label, sounds in enumerate(clips.values())
+            for label, sounds in enumerate(material.clips.values())
             for sound in sounds
         ]
         data = tuple(map(np.array, zip(*middles, strict=True)))
@@ -94,8 +94,7 @@ class ToneDetector:
         return Scores(logits, jax.nn.sigmoid(logits), at < length, at, at, ends, RATE)
 
     def marks(self, scores, thresholds):
-        above = scores.valid[:, None] & (scores.probabilities > thresholds)
-        return above & ~jnp.pad(above, ((1, 0), (0, 0)))[:-1]
+        return Marks.at_steps(run_starts(scores, thresholds), scores, HOP)
 
     def start(self, classes):
         return no_open_event()

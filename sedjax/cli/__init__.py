@@ -5,11 +5,13 @@ import sys
 
 import typer
 
+from sedjax.cli.calibrate import calibrate
 from sedjax.cli.console import MessageHandler, say
 from sedjax.cli.demo import demo
 from sedjax.cli.denoise import denoise
 from sedjax.cli.detect import detect
 from sedjax.cli.info import info
+from sedjax.cli.listen import listen
 from sedjax.cli.psds import psds
 from sedjax.cli.score import score
 from sedjax.cli.sweep import sweep
@@ -18,7 +20,7 @@ from sedjax.cli.train import train
 from sedjax.errors import SedjaxError, UsageError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (demo, train, detect, denoise, synth, sweep, score, psds, info):
+for command in (demo, train, calibrate, detect, listen, denoise, synth, sweep, score, psds, info):
     app.command()(command)
 
 

@@ -40,10 +40,7 @@ def detect(
             metavar="tsv|audacity|raven|json", help="Else by the suffix of --out, or tsv."
         ),
     ] = None,
-    threshold: Annotated[
-        list[str] | None,
-        typer.Option(metavar="[LABEL=]P", help="For every class, or for one. May be repeated."),
-    ] = None,
+    threshold: options.Thresholds = None,
     scores: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write score tables, as `psds` reads them.")
     ] = None,
@@ -56,13 +53,13 @@ def detect(
     resume: Annotated[bool, typer.Option("--resume", help="Carry on an interrupted run.")] = False,
 ) -> None:
     """Find sounds in recordings of any length."""
-    thresholds, share = dict(map(_threshold, threshold or [])), _shard(shard)
+    (common, named), share = options.thresholds(threshold), _shard(shard)
     keep_memory_flat()
     start_jax()
     from sedjax.archive import Shard, detect_files
     from sedjax.model import load
 
-    loaded = load(model).with_thresholds(thresholds.pop("", {})).with_thresholds(thresholds)
+    loaded = load(model).with_thresholds(common).with_thresholds(named)
     if isinstance(sys.stdout, io.TextIOWrapper):  # the same bytes as in a file, in any locale
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     on_screen = not out and sys.stdout.isatty()
@@ -88,11 +85,6 @@ def _destination(out: str | None) -> AbstractContextManager[str | TextIO]:
     if out and (Path(out).is_fifo() or Path(out).is_char_device()):
         return Path(out).open("w", encoding="utf-8", errors="backslashreplace")
     return nullcontext(out or sys.stdout)
-
-
-def _threshold(text: str) -> tuple[str, float]:
-    label, _, value = text.rpartition("=")
-    return label, options.number("--threshold", value)
 
 
 def _shard(text: str) -> tuple[int, int]:

@@ -19,7 +19,7 @@ def _outline(values: dict, depth: int = 0) -> list[str]:
     lines = []
     for name, value in values.items():
         start = f"{'  ' * depth}{name}:"
-        if isinstance(value, dict) and depth < 2:
+        if isinstance(value, dict) and depth < 4:
             lines += [start, *_outline(value, depth + 1)]
         else:
             lines.append(f"{start} {value:g}" if isinstance(value, float) else f"{start} {value}")

@@ -9,6 +9,21 @@ from sedjax.errors import UsageError
 
 ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder.")]
 ClipFolders = Annotated[Path, typer.Argument(metavar="CLIPS", help="One folder for each class.")]
+ModelOut = Annotated[Path, typer.Option(metavar="MODEL", help="The model folder to write.")]
+Data = Annotated[
+    Path,
+    typer.Argument(metavar="DATA", help="One folder for each class, or recordings with --labels."),
+]
+Labels = Annotated[
+    Path | None, typer.Option(metavar="FILE_OR_DIR", help="The events in the recordings.")
+]
+Backgrounds = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Recordings without any of the sounds.")
+]
+Thresholds = Annotated[
+    list[str] | None,
+    typer.Option(metavar="[LABEL=]P", help="For every class, or for one. May be repeated."),
+]
 OutFolder = Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")]
 Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same result.")]
 SceneCount = Annotated[int, typer.Option(metavar="N", help="How many scenes.")]
@@ -24,6 +39,13 @@ def number(option: str, text: str) -> float:
         return float(text)
     except ValueError:
         raise UsageError(f"{option}: {text!r} is not a number") from None
+
+
+def thresholds(texts: list[str] | None) -> tuple[float | dict[str, float], dict[str, float]]:
+    """What `Model.with_thresholds` takes: first for every class, then for those named."""
+    pairs = (text.rpartition("=") for text in texts or [])
+    named = {label: number("--threshold", value) for label, _, value in pairs}
+    return named.pop("", {}), named
 
 
 def noise_level(text: str) -> float | None:

@@ -35,7 +35,7 @@ def sweep(
     from sedjax.io.datasets import read_clips
     from sedjax.model import load
     from sedjax.report.sweep_page import CONTENTS, write_sweep
-    from sedjax.report.sweep_tables import f1_table
+    from sedjax.report.sweep_tables import delay_lines, f1_table
     from sedjax.scenes import SceneSettings
     from sedjax.sweep import Conditions, run_sweep
 
@@ -53,5 +53,5 @@ def sweep(
     if not devices.is_first_host():
         return
     write_sweep(out, result, loaded, sounds)
-    print(f1_table(result))
+    print(f1_table(result), delay_lines(result), sep="\n\n")
     say(f"wrote {out / 'report.html'} and {out / 'sweep.csv'}")

@@ -21,6 +21,14 @@ class Events(NamedTuple):
     valid: Bool[Array, "*events"]
 
 
+class Update(NamedTuple):
+    """What a chunk of a stream brings, by step and class, in samples from the chunk's start."""
+
+    started: Events  # their offsets are not yet known
+    finished: Events
+    decided: Int[Array, " steps"]  # the end of the audio that each step's verdict rests on
+
+
 class Chunk(NamedTuple):
     """Where a window of audio stands in its recording."""
 

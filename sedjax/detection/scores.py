@@ -25,6 +25,7 @@ class Scores:
     starts: Int[Array, "*batch steps"]
     ends: Int[Array, "*batch steps"]
     sample_rate: int = field(metadata={"static": True})
+    beginnings: Float[Array, "*batch steps classes"] | None = None  # that an event has just begun
 
     @property
     def times(self) -> Float[Array, "*batch steps"]:

@@ -1,14 +1,33 @@
 """The built-in detectors, by name."""
 
+from sedjax.detection.counting import Marks
+from sedjax.detectors.causal import Causal
 from sedjax.detectors.protocol import Context, Detector, Phase, Weights
 from sedjax.detectors.seed_cnn import SeedCnn
+from sedjax.detectors.seed_learned import LearnedSeedCnn
 from sedjax.detectors.two_stage import TwoStage
 from sedjax.errors import UsageError
+from sedjax.scenes.ingredients import Material
 
-__all__ = ["DEFAULT", "Context", "Detector", "Phase", "SeedCnn", "TwoStage", "Weights", "built_in"]
+__all__ = [
+    "DEFAULT",
+    "Causal",
+    "Context",
+    "Detector",
+    "LearnedSeedCnn",
+    "Marks",
+    "Material",
+    "Phase",
+    "SeedCnn",
+    "TwoStage",
+    "Weights",
+    "built_in",
+]
 
-DETECTORS: dict[str, type[Detector]] = {SeedCnn.name: SeedCnn, TwoStage.name: TwoStage}
-DEFAULT = SeedCnn.name
+DETECTORS: dict[str, type[Detector]] = {
+    kind.name: kind for kind in (Causal, SeedCnn, LearnedSeedCnn, TwoStage)
+}
+DEFAULT = Causal.name
 
 
 def built_in(name: str) -> Detector:

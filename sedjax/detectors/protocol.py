@@ -3,18 +3,18 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import jax
-import numpy as np
 import optax
 from jax import Array
 from jaxtyping import Bool, Complex, Float, Int
 
-from sedjax.detection.decoding import Chunk, Events
+from sedjax.detection.counting import Marks
+from sedjax.detection.decoding import Chunk, Events, Update
 from sedjax.detection.scores import Scores
 from sedjax.features.fourier import Framing, map_tiles
-from sedjax.scenes.bank import Clips
+from sedjax.scenes.ingredients import Material
 
 Tree: TypeAlias = Any  # a pytree of arrays
 
@@ -61,6 +61,9 @@ class Detector(Protocol):
 
     It may also have:
 
+    - `suited_to(survey, given)`, the settings that follow from the sounds, and a `summary` of them;
+    - the parts of `Streaming`;
+    - `thresholds_filter = True`, if a threshold only chooses among events by their confidence;
     - `denoise(weights, features, length)`, a `[frames, bins]` mask for the STFT;
     - `threshold`, with which it trains on every clip, unless it is given validation data;
     - `closed_set = True`, if it gives every sound one of its classes, and `separation`, the
@@ -86,7 +89,7 @@ class Detector(Protocol):
     def init(self, key: Array, classes: int) -> Weights:
         """Untrained weights."""
 
-    def phases(self, clips: Clips, backgrounds: Sequence[np.ndarray]) -> Sequence[Phase]:
+    def phases(self, material: Material) -> Sequence[Phase]:
         """How to train on these sounds."""
 
     def spectrum(
@@ -108,10 +111,8 @@ class Detector(Protocol):
     ) -> Scores:
         """The rest of the costly work. What follows the first `length` samples is padding."""
 
-    def marks(
-        self, scores: Scores, thresholds: Float[Array, " classes"]
-    ) -> Bool[Array, "steps classes"]:
-        """The steps at which a sweep counts a detection of each class."""
+    def marks(self, scores: Scores, thresholds: Float[Array, " classes"]) -> Marks:
+        """The detections that a sweep counts, and when each could be known."""
 
     def start(self, classes: int) -> Tree:
         """The state of `decode` before a recording's first chunk."""
@@ -120,6 +121,32 @@ class Detector(Protocol):
         self, state: Tree, scores: Scores, thresholds: Float[Array, " classes"], chunk: Chunk
     ) -> tuple[Tree, Events]:
         """The state for the next chunk, and the events that are finished."""
+
+
+@runtime_checkable
+class Streaming(Protocol):
+    """What a detector adds to run on a live stream."""
+
+    @property
+    def step_samples(self) -> int: ...
+
+    @property
+    def lag(self) -> int:
+        """The samples after a stream's end that bring out its last event."""
+
+    def start_stream(self, weights: Weights) -> Tree:
+        """The state before the first sample."""
+
+    def step(
+        self,
+        weights: Weights,
+        thresholds: Float[Array, " classes"],
+        state: Tree,
+        chunk: Float[Array, " samples"],
+        length: Int[Array, ""],
+        heard: Bool[Array, ""],
+    ) -> tuple[Tree, Update]:
+        """Take the chunk's first `length` samples, which lie past the end unless `heard`."""
 
 
 def features_of(

@@ -14,6 +14,7 @@ import optax
 from jax import Array
 from jaxtyping import Bool, Complex, Float, Int
 
+from sedjax.detection.counting import Marks
 from sedjax.detection.decoding import Chunk, Events, decode_best_class, no_open_event
 from sedjax.detection.extents import seed_extents
 from sedjax.detection.floor import excess_energy, is_unlike_noise, noise_floor
@@ -21,6 +22,7 @@ from sedjax.detection.peaks import Peaks
 from sedjax.detection.scores import Scores
 from sedjax.detection.seeds import energy_gate, shape_seeds
 from sedjax.detection.windows import sliding_max
+from sedjax.detectors.base import Extensible
 from sedjax.detectors.protocol import Context, Phase, Weights
 from sedjax.detectors.seed_patches import PatchSet, audio_rows, draw_patch, gated_patches
 from sedjax.errors import UsageError
@@ -30,7 +32,7 @@ from sedjax.features.fourier import Framing, transform
 from sedjax.features.image import SifSettings, denoise_patches, extract_patches
 from sedjax.networks.patch_cnn import PatchCnn
 from sedjax.networks.sparse import map_valid
-from sedjax.scenes.bank import Clips
+from sedjax.scenes.ingredients import Material
 from sedjax.settings import check_ranges, ranged
 
 
@@ -39,7 +41,7 @@ def _amplitude(decibels_down: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class SeedCnn:
+class SeedCnn(Extensible):
     """`window`, `hop` and `fft` are samples; other lengths are frames. See docs/paper-a.md.
 
     A subclass may replace `spectrum`, `features`, `compress`, `network` or `patch_loss`. Whatever
@@ -91,13 +93,6 @@ class SeedCnn:
     label_smoothing: float = ranged(0.1, 0, 0.9)
     jitter: int = ranged(2, 0, 40)
     training_floor_db: float = ranged(50.0, 0, 160)
-
-    def __init_subclass__(cls) -> None:
-        if "name" not in vars(cls):  # else its model would load as another's, without its parts
-            cls.name = cls.__name__
-        # New features do not inherit the promise that they scale.
-        latest = next(c for c in cls.__mro__ if vars(c).keys() & {"features", "features_scale"})
-        cls.features_scale = vars(latest).get("features_scale", False)
 
     def __post_init__(self) -> None:
         check_ranges(self)
@@ -246,11 +241,10 @@ class SeedCnn:
         logits, updated = network.apply(variables, inputs, training, mutable="batch_stats")
         return logits, {"cnn": updated.get("batch_stats", {})}
 
-    def marks(
-        self, scores: Scores, thresholds: Float[Array, " classes"]
-    ) -> Bool[Array, "steps classes"]:
+    def marks(self, scores: Scores, thresholds: Float[Array, " classes"]) -> Marks:
         """Every class over its threshold, as in the paper's evaluation."""
-        return scores.valid[:, None] & (scores.probabilities > thresholds)
+        found = scores.valid[:, None] & (scores.probabilities > thresholds)
+        return Marks.at_steps(found, scores, frames_to_samples(self.hold_off, self.hop))
 
     def start(self, classes: int) -> Events:
         return no_open_event()
@@ -260,10 +254,10 @@ class SeedCnn:
     ) -> tuple[Events, Events]:
         return decode_best_class(state, scores, thresholds, chunk)
 
-    def phases(self, clips: Clips, backgrounds: Sequence[np.ndarray]) -> Sequence[Phase]:
+    def phases(self, material: Material) -> Sequence[Phase]:
         """One phase, on clean patches: as in the paper, the CNN never hears a background."""
         patches = gated_patches(
-            clips,
+            material.clips,
             SifSettings(self.window, self.hop, self.fft, self.bands),
             width=self._span + 2 * self.jitter,
             hold_off=self.gate_hold_off,
@@ -271,7 +265,7 @@ class SeedCnn:
             most=self.patches_per_clip,
             as_audio=self._trains_on_audio,
         )
-        weights = jax.eval_shape(partial(self.init, classes=len(clips)), jax.random.key(0))
+        weights = jax.eval_shape(partial(self.init, classes=len(material.clips)), jax.random.key(0))
         warm_up = self.steps // 8
         schedule = optax.warmup_cosine_decay_schedule(0, self.learning_rate, warm_up, self.steps)
         return [

@@ -11,21 +11,23 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Complex, Float, Int
 
+from sedjax.detection.counting import Marks
 from sedjax.detection.decoding import Chunk, Events, decode_runs, no_open_event, run_starts
 from sedjax.detection.scores import Scores
 from sedjax.detection.windows import sliding_median
 from sedjax.detectors import two_stage_training
+from sedjax.detectors.base import Extensible
 from sedjax.detectors.protocol import Context, Phase, Weights
 from sedjax.errors import UsageError
 from sedjax.events import frames_to_samples, samples_to_frames, seconds_to_samples
 from sedjax.features import level
 from sedjax.features.bands import magnitude
 from sedjax.features.fourier import Framing, transform
-from sedjax.features.mel import MelSettings, mel_bands
+from sedjax.features.mel import MelSettings, mel_means
 from sedjax.networks.crnn import BAND_POOL, TIME_POOL, Crnn
 from sedjax.networks.mask_net import MaskNet
-from sedjax.scenes.bank import Clips
-from sedjax.settings import check_ranges, ranged
+from sedjax.scenes.ingredients import Material
+from sedjax.settings import check_ranges, check_rules, ranged
 
 Views = tuple[Float[Array, "..."], Float[Array, "..."]]
 
@@ -33,7 +35,7 @@ EPOCH_STEPS = 5000 // 16  # the paper's 5,000 mixtures, in its batches
 
 
 @dataclass(frozen=True)
-class TwoStage:
+class TwoStage(Extensible):
     """Lengths are seconds unless named otherwise. See docs/paper-b.md."""
 
     name: ClassVar[str] = "two-stage"
@@ -120,9 +122,7 @@ class TwoStage:
             "lowest_hertz must be under half of sample_rate": 2 * self.lowest_hertz
             < self.sample_rate,
         }
-        for rule, holds in rules.items():
-            if not holds:
-                raise UsageError(rule)
+        check_rules(rules)
 
     @property
     def framing(self) -> Framing:
@@ -141,11 +141,9 @@ class TwoStage:
 
     @property
     def mel_weights(self) -> Float[np.ndarray, "bins bands"]:
-        """Means, not sums, so that one floor suits every band."""
         window, hop, fft = astuple(self.framing)
         mel = MelSettings(self.sample_rate, window, hop, fft, self.mel_bands, self.lowest_hertz)
-        triangles = mel_bands(mel)
-        return triangles / np.maximum(triangles.sum(axis=0), 1)
+        return mel_means(mel)
 
     @property
     def mask_net(self) -> MaskNet:
@@ -243,10 +241,8 @@ class TwoStage:
         _, views, present = self._inputs(features, length)
         return self.mask(weights, views, present)[0, : len(features)]
 
-    def marks(
-        self, scores: Scores, thresholds: Float[Array, " classes"]
-    ) -> Bool[Array, "steps classes"]:
-        return run_starts(scores, thresholds)
+    def marks(self, scores: Scores, thresholds: Float[Array, " classes"]) -> Marks:
+        return Marks.at_steps(run_starts(scores, thresholds), scores, self.context.after)
 
     def start(self, classes: int) -> Events:
         return no_open_event((classes,))
@@ -256,5 +252,5 @@ class TwoStage:
     ) -> tuple[Events, Events]:
         return decode_runs(state, scores, thresholds, chunk)
 
-    def phases(self, clips: Clips, backgrounds: Sequence[np.ndarray]) -> Sequence[Phase]:
-        return two_stage_training.phases(self, clips, backgrounds)
+    def phases(self, material: Material) -> Sequence[Phase]:
+        return two_stage_training.phases(self, material)

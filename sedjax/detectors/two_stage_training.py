@@ -1,37 +1,30 @@
 """How `two-stage` learns: each block alone, then both with the weighted multi-task loss."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from jax import Array
 from jaxtyping import Float
 
+from sedjax.detectors.optimisers import muon
 from sedjax.detectors.protocol import Phase, Weights
 from sedjax.events import QUIETEST, frames_to_samples
 from sedjax.features import level
 from sedjax.features.bands import magnitude
 from sedjax.features.fourier import transform
 from sedjax.networks.crnn import LAYERS, TIME_POOL
-from sedjax.scenes.augment import (
-    Ingredients,
-    Placed,
-    Variety,
-    draw_mixture,
-    equalise,
-    gather_ingredients,
-)
-from sedjax.scenes.bank import Clips
+from sedjax.scenes.colouring import equalise
+from sedjax.scenes.ingredients import Ingredients, Material, gather_ingredients
+from sedjax.scenes.tracks import Placed, Variety, draw_mixture
 
 if TYPE_CHECKING:
     from sedjax.detectors.two_stage import TwoStage
 
-SMALLEST_MATRIX = 8
 ONSET_STEPS = 3
 ERROR_SCALE = 10.0
 
@@ -45,9 +38,9 @@ class Example(NamedTuple):
     dropout: Float[Array, "*batch layers widest"]
 
 
-def phases(detector: "TwoStage", clips: Clips, backgrounds: Sequence[np.ndarray]) -> list[Phase]:
+def phases(detector: "TwoStage", material: Material) -> list[Phase]:
     """Without a denoiser, the CRNN gets the same updates alone."""
-    data = gather_ingredients(clips, backgrounds, detector.sample_rate)
+    data = gather_ingredients(material, detector.sample_rate)
     plan: list[tuple[str, Callable[..., Any], tuple[str, ...], int]] = [
         ("denoiser", denoiser_loss, ("denoiser",), detector.denoiser_steps),
         ("detector", detector_loss, ("crnn",), detector.detector_steps),
@@ -68,35 +61,13 @@ def phases(detector: "TwoStage", clips: Clips, backgrounds: Sequence[np.ndarray]
             steps=steps,
             batch_size=detector.batch_size,
             optimiser=partial(
-                _muon if detector.muon else optax.adamw, weight_decay=detector.weight_decay
+                muon if detector.muon else optax.adamw, weight_decay=detector.weight_decay
             ),
             splits=detector.splits,
         )
         for name, loss, trainable, steps in plan
         if steps
     ]
-
-
-def _muon(schedule: Callable[[Array], Array], weight_decay: float) -> optax.GradientTransformation:
-    """Orthogonalised updates for kernels, and Adam's for the rest."""
-
-    def axes(param: Array) -> optax.contrib.MuonDimensionNumbers | None:
-        if param.ndim == 4:
-            return optax.contrib.MuonDimensionNumbers((0, 1, 2), 3)
-        is_matrix = param.ndim > 1 and min(param.shape[-2:]) > SMALLEST_MATRIX
-        return (
-            optax.contrib.MuonDimensionNumbers(param.ndim - 2, param.ndim - 1)
-            if is_matrix
-            else None
-        )
-
-    return optax.contrib.muon(
-        schedule,
-        ns_steps=4,
-        weight_decay=weight_decay,
-        muon_weight_dimension_numbers=partial(jax.tree.map, axes),
-        consistent_rms=0.2,
-    )
 
 
 def _schedule(rate: float, steps: int) -> Callable[[Array], Array]:

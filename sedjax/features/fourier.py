@@ -97,10 +97,14 @@ def map_tiles(
     )
 
 
-def map_clips(function: Callable[[Array], Any], audio: Num[Array, "*batch samples"]) -> Any:
-    """Apply a function of one clip over the leading axes: in turn on a CPU, else by `vmap`."""
+def check_floating(audio: Array | np.ndarray) -> None:
     if not jnp.issubdtype(audio.dtype, jnp.floating):
         raise UsageError(f"audio must be floating-point with full scale at 1, not {audio.dtype}")
+
+
+def map_clips(function: Callable[[Array], Any], audio: Num[Array, "*batch samples"]) -> Any:
+    """Apply a function of one clip over the leading axes: in turn on a CPU, else by `vmap`."""
+    check_floating(audio)
     audio = audio.astype(jnp.promote_types(audio.dtype, jnp.float32))
     if audio.ndim == 1:
         return function(audio)

@@ -41,6 +41,12 @@ def mel_bands(settings: MelSettings) -> Float[np.ndarray, "bins bands"]:
     return np.maximum(0, np.minimum(rising, falling)).astype(np.float32)
 
 
+def mel_means(settings: MelSettings) -> Float[np.ndarray, "bins bands"]:
+    """The triangles as means, not sums, so that one floor suits every band."""
+    triangles = mel_bands(settings)
+    return triangles / np.maximum(triangles.sum(axis=0), 1)
+
+
 @partial(jax.jit, static_argnames="settings")
 def log_mel(
     audio: Float[Array, "*batch samples"], settings: MelSettings

@@ -8,6 +8,7 @@ from jax import Array
 from jaxtyping import Bool, Float
 
 from sedjax.networks.convolution import Conv, without_padding
+from sedjax.networks.layers import softplus
 from sedjax.networks.recurrent import Bidirectional
 
 
@@ -18,11 +19,6 @@ def _fold(maps: Array, factor: int) -> Array:
 
 def _unfold(maps: Array, factor: int) -> Array:
     return maps.reshape(*maps.shape[:2], -1, maps.shape[-1] // factor)
-
-
-def _softplus(x: Array) -> Array:
-    """`log1p` takes a CPU ten times as long as `log`, and a mask needs no such precision."""
-    return jnp.where(x > 20, x, jnp.log(1 + jnp.exp(jnp.minimum(x, 20))))
 
 
 def _elu(x: Array) -> Array:
@@ -62,5 +58,5 @@ class MaskNet(nn.Module):
             maps = without_padding(maps + skips[level], present)
             channels = self.channels[level - 1] if level else 1
             maps = _unfold(Conv(channels * factors[level])(maps), factors[level])
-            maps = _elu(maps) if level else _softplus(maps)
+            maps = _elu(maps) if level else softplus(maps)
         return maps[:, :, :bins, 0]

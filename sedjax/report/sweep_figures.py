@@ -1,4 +1,4 @@
-"""Paper A's three kinds of figure."""
+"""Paper A's three kinds of figure, and one of delay."""
 
 import dataclasses
 from typing import Any
@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from sedjax.events import Event, samples_to_seconds, seconds_to_samples
 from sedjax.features import SifSettings, sif
-from sedjax.report.sweep_tables import Published, keep_name, snr_name
+from sedjax.report.sweep_tables import Published, delay_name, keep_name, snr_name
 from sedjax.scenes import synthesize
 from sedjax.scenes.bank import Clips
 from sedjax.sweep import SweepResult
@@ -55,6 +55,22 @@ def f1_by_earliness(result: SweepResult, published: Published) -> Figure:
             axes.plot([], [], ":", color="grey", label="the paper")
         axes.set(xlabel="kept of each clip", ylabel="best F1")
         axes.legend(loc="lower left")
+    return figure
+
+
+def f1_by_delay(result: SweepResult) -> Figure:
+    """For the longest kept fraction, at the model's own thresholds."""
+    figure, panels = _panel_per_front_end(result)
+    keep = max(result.conditions.keeps)
+    for front_end, axes in panels:
+        for snr in result.conditions.snrs:
+            f1 = result.f1_by_delay(front_end, keep, snr)
+            median = result.median_delay(front_end, keep, snr)
+            label = f"{snr_name(snr)}: median {delay_name(median)}"
+            axes.semilogx(np.arange(len(f1)) / 1000, f1, label=label)
+        axes.set(xlabel="allowed delay in seconds", ylabel="F1", xlim=(0.02, len(f1) / 1000))
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.legend(loc="best")
     return figure
 
 

@@ -39,6 +39,7 @@ def write_sweep(
         published=published,
         precision_recall=sweep_figures.precision_recall(result),
         earliness=sweep_figures.f1_by_earliness(result, published),
+        delay=sweep_figures.f1_by_delay(result),
         spectrograms=sweep_figures.earliness_spectrograms(
             result, model.in_class_order(clips), model.sample_rate
         ),

@@ -1,5 +1,6 @@
 """A sweep's F1 as text."""
 
+import math
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import TypeAlias
@@ -18,6 +19,23 @@ def keep_name(keep: float) -> str:
 
 def snr_name(snr: float | None) -> str:
     return "clean" if snr is None else f"{snr:g} dB"
+
+
+def delay_name(seconds: float) -> str:
+    return "never" if math.isinf(seconds) else f"{1000 * seconds:.0f} ms"
+
+
+def delay_lines(result: SweepResult) -> str:
+    """Each front end's median delays, with the most of each clip kept."""
+    keep = max(result.conditions.keeps)
+    return "\n".join(
+        f"median delay of {front_end}: "
+        + ", ".join(
+            f"{delay_name(result.median_delay(front_end, keep, snr))} ({snr_name(snr)})"
+            for snr in result.conditions.snrs
+        )
+        for front_end in result.front_ends
+    )
 
 
 def f1_table(

@@ -57,7 +57,7 @@ def pack(clips: Clips, gap: int = 0, grid: int = 1) -> ClipBank:
     return ClipBank(samples, starts, lengths, labels, longest)
 
 
-def _sounding(sound: np.ndarray, sample_rate: int, pause: float) -> list[np.ndarray]:
+def _sounding(sound: np.ndarray, sample_rate: int, pause: float) -> list[slice]:
     """The stretches between pauses, in which the 20 ms energy stays 30 dB under its peak."""
     width = seconds_to_samples(AUDIBLE_SECONDS, sample_rate)
     running = np.cumsum(np.pad(sound.astype(np.float64) ** 2, width))
@@ -67,30 +67,29 @@ def _sounding(sound: np.ndarray, sample_rate: int, pause: float) -> list[np.ndar
         loud, np.flatnonzero(samples_to_seconds(np.diff(loud), sample_rate) > pause) + 1
     )
     # The first loud window ends where a sound starts, and the last starts where it ends.
-    return [sound[run[0] : max(run[-1] - width + 2, run[0] + 1)] for run in runs]
+    return [slice(int(run[0]), int(max(run[-1] - width + 2, run[0] + 1))) for run in runs]
 
 
-def audible_part(
-    sound: Float[np.ndarray, " samples"], sample_rate: int
-) -> Float[np.ndarray, " kept"]:
+def audible_span(sound: Float[np.ndarray, " samples"], sample_rate: int) -> slice:
     """The sound without its quiet ends."""
     return _sounding(sound, sample_rate, pause=math.inf)[0]
 
 
-def split_at_pauses(clips: Clips, sample_rate: int) -> dict[str, list[np.ndarray]]:
-    """Each clip's events: its pieces of 0.1 s or more between pauses of over 0.5 s.
+def event_spans(sound: Float[np.ndarray, " samples"], sample_rate: int) -> list[slice]:
+    """A clip's events: its pieces of 0.1 s or more between pauses of over 0.5 s.
 
     A clip with none so long is a click, and keeps its loudest piece.
     """
     shortest = seconds_to_samples(SHORTEST_SECONDS, sample_rate)
+    spans = _sounding(sound, sample_rate, PAUSE_SECONDS)
+    return [span for span in spans if span.stop - span.start >= shortest] or [
+        max(spans, key=lambda span: float(np.linalg.norm(sound[span])))
+    ]
 
-    def events(sound: np.ndarray) -> list[np.ndarray]:
-        pieces = _sounding(sound, sample_rate, PAUSE_SECONDS)
-        return [piece for piece in pieces if len(piece) >= shortest] or [
-            max(pieces, key=np.linalg.norm)
-        ]
 
+def split_at_pauses(clips: Clips, sample_rate: int) -> dict[str, list[np.ndarray]]:
+    """Each of the `event_spans` as a clip of its own."""
     return {
-        label: [piece for sound in members for piece in events(sound)]
+        label: [sound[span] for sound in members for span in event_spans(sound, sample_rate)]
         for label, members in clips.items()
     }

@@ -1,10 +1,13 @@
 """Made-up backgrounds, and made-up sounds that are none of the user's."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from sedjax.events import samples_to_seconds, seconds_to_samples
 
 NOISE_SECONDS = 20
+EXCERPTS = 600
 
 
 class _Maker:
@@ -116,3 +119,18 @@ def distractions(sample_rate: int, seed: int) -> tuple[list[np.ndarray], list[np
         maker.crowd(among, count) for among in (phrases, sounds) for count in (30, 60, 120, 240)
     ]
     return sounds, crowds
+
+
+def excerpts(backgrounds: Sequence[np.ndarray], sample_rate: int, seed: int) -> list[np.ndarray]:
+    """The backgrounds' most sudden moments, faded and recoloured until they stand out as events."""
+    maker, cell, sounds = _Maker(sample_rate, seed), sample_rate // 20, []
+    for _ in range(EXCERPTS if backgrounds else 0):
+        source, time = backgrounds[int(maker.random.integers(len(backgrounds)))], maker.time(0.1, 2)
+        stretch = source[maker.random.integers(len(source)) :][: 4 * sample_rate]
+        if len(stretch) < len(time) + 2 * cell:
+            continue
+        cells = np.diff(stretch[: (len(stretch) - len(time)) // cell * cell + 1]).reshape(-1, cell)
+        sound = stretch[cell * np.diff(cells.std(axis=1), prepend=np.inf).argmax() :][: len(time)]
+        if sound.std() > 0:
+            sounds.append(maker.coloured(maker.envelope(time) * sound))
+    return sounds

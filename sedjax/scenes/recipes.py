@@ -12,7 +12,7 @@ from jaxtyping import Float, Int, Integer
 
 from sedjax.errors import SedjaxError
 from sedjax.events import seconds_to_samples
-from sedjax.scenes.bank import ClipBank, Clips, audible_part, pack
+from sedjax.scenes.bank import ClipBank, Clips, audible_span, pack
 from sedjax.settings import MAX_SEED, check_range, check_ranges, ranged
 
 
@@ -50,7 +50,7 @@ def scene_bank(clips: Clips, settings: SceneSettings, sample_rate: int) -> ClipB
         raise SedjaxError("there are no clips to make scenes of")
 
     def fit(sound: np.ndarray) -> np.ndarray:
-        return (audible_part(sound, sample_rate) if settings.trim else sound)[:limit]
+        return (sound[audible_span(sound, sample_rate)] if settings.trim else sound)[:limit]
 
     return pack({label: [fit(sound) for sound in members] for label, members in clips.items()})
 

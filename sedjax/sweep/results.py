@@ -1,6 +1,7 @@
 """A sweep's counts, and the figures that follow from them."""
 
 import csv
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from sedjax.settings import check_range
 
 MAX_CONDITIONS = 256
 MAX_THRESHOLDS = 1000
+LONGEST_DELAY_MS = 20_000  # that is told apart from longer ones
 
 
 @dataclass(frozen=True)
@@ -71,14 +73,15 @@ class SweepResult:
     scenes: SceneSettings
     hits: Int[np.ndarray, "keeps snrs front_ends thresholds"]
     detections: Int[np.ndarray, "keeps snrs front_ends thresholds"]
+    delays: Int[np.ndarray, "keeps snrs front_ends milliseconds"]  # hits at the model's own
+
+    def _at(self, front_end: str, keep: float, snr: float | None) -> tuple[int, int, int]:
+        keeps, snrs = self.conditions.keeps, self.conditions.snrs
+        return keeps.index(keep), snrs.index(snr), self.front_ends.index(front_end)
 
     def _cells(self, front_end: str, keep: float, snr: float | None) -> list[Cell]:
         conditions, references = self.conditions, self.scenes.scenes * self.scenes.events
-        at = (
-            conditions.keeps.index(keep),
-            conditions.snrs.index(snr),
-            self.front_ends.index(front_end),
-        )
+        at = self._at(front_end, keep, snr)
         counts = zip(
             (*conditions.thresholds, None),
             self.hits[at].tolist(),
@@ -98,6 +101,18 @@ class SweepResult:
     def own(self, front_end: str, keep: float, snr: float | None) -> Cell:
         """At the thresholds that the model chose on its validation clips."""
         return self._cells(front_end, keep, snr)[-1]
+
+    def f1_by_delay(self, front_end: str, keep: float, snr: float | None) -> np.ndarray:
+        """The F1 of `own` if a label may come 0, 1, 2, ... ms after its sound is audible."""
+        cell = self.own(front_end, keep, snr)
+        in_time = np.cumsum(self.delays[self._at(front_end, keep, snr)])
+        return 2 * in_time / (cell.detections + cell.references)
+
+    def median_delay(self, front_end: str, keep: float, snr: float | None) -> float:
+        """Seconds from an audible onset to the right label, a miss counting as infinite."""
+        in_time = np.cumsum(self.delays[self._at(front_end, keep, snr)])
+        (enough,) = np.nonzero(2 * in_time > self.own(front_end, keep, snr).references)
+        return int(enough[0]) / 1000 if len(enough) else math.inf
 
     def __iter__(self) -> Iterator[Cell]:
         for front_end in self.front_ends:

@@ -9,12 +9,12 @@ import numpy as np
 
 from sedjax import devices
 from sedjax.errors import UsageError
-from sedjax.events import seconds_to_samples
+from sedjax.events import samples_to_seconds, seconds_to_samples
 from sedjax.model import Model
-from sedjax.scenes.bank import Clips, pack
+from sedjax.scenes.bank import Clips, audible_span, pack
 from sedjax.scenes.recipes import SceneSettings, scene_bank
-from sedjax.sweep.results import Conditions, SweepResult
-from sedjax.sweep.scene import Inputs, Plan, count_scenes
+from sedjax.sweep.results import LONGEST_DELAY_MS, Conditions, SweepResult
+from sedjax.sweep.scene import Inputs, Plan, Tally, count_scenes
 
 ROUND_SAMPLES = 160_000_000  # over all conditions, of the scenes that a device gets at a time
 
@@ -56,18 +56,28 @@ def run_sweep(
     inputs = devices.replicate(given, count)
 
     numbers = np.arange(rounds * hosts * count * batch, dtype=np.int32)
-    totals = np.zeros((), np.int64)
+    totals = [np.zeros((), np.int64)] * 3
     for shares in numbers.reshape(rounds, hosts, count, batch):
         share = shares[jax.process_index()]
-        counts = np.asarray(_program(plan, count)(inputs, share))
-        totals = totals + counts[share < scenes.scenes].sum(axis=0)
+        tally = _program(plan, count)(inputs, share)
+        hits, detections, delays = (np.asarray(part)[share < scenes.scenes] for part in tally)
+        counts = hits.sum(axis=0), detections.sum(axis=0), _histogram(delays, model.sample_rate)
+        totals = [total + more for total, more in zip(totals, counts, strict=True)]
         progress(min(int(shares.max()) + 1, scenes.scenes), scenes.scenes)
-    totals = devices.sum_over_hosts(totals)
-    return SweepResult(plan.variants, conditions, scenes, totals[..., 0, :], totals[..., 1, :])
+    return SweepResult(plan.variants, conditions, scenes, *map(devices.sum_over_hosts, totals))
+
+
+def _histogram(delays: np.ndarray, sample_rate: int) -> np.ndarray:
+    """The hits of `[scenes, keeps, snrs, variants, events]`, by whole milliseconds of delay."""
+    counts = np.zeros((*delays.shape[1:-1], LONGEST_DELAY_MS + 1), np.int64)
+    hits = np.nonzero(delays >= 0)
+    milliseconds = np.ceil(samples_to_seconds(1000.0 * delays[hits], sample_rate)).astype(int)
+    np.add.at(counts, (*hits[1:-1], np.minimum(milliseconds, LONGEST_DELAY_MS)), 1)
+    return counts
 
 
 @lru_cache(maxsize=8)
-def _program(plan: Plan, count: int) -> Callable[[Inputs, np.ndarray], jax.Array]:
+def _program(plan: Plan, count: int) -> Callable[[Inputs, np.ndarray], Tally]:
     return devices.parallel(partial(count_scenes, plan), count)
 
 
@@ -80,9 +90,16 @@ def _inputs(
 ) -> Inputs:
     grid = np.repeat(np.array(conditions.thresholds)[:, None], len(model.classes), axis=1)
     snrs = [math.inf if snr is None else snr for snr in conditions.snrs]
+    bank = scene_bank(model.in_class_order(clips), scenes, model.sample_rate)
+    sounds = (
+        bank.samples[start:][:length]
+        for start, length in zip(bank.starts, bank.lengths, strict=True)
+    )
+    leads = [audible_span(sound, model.sample_rate).start for sound in sounds]
     return Inputs(
         weights=model.weights,
-        bank=scene_bank(model.in_class_order(clips), scenes, model.sample_rate),
+        bank=bank,
+        leads=jax.device_put(np.array(leads, np.int32)),
         backgrounds=pack({"": backgrounds}) if len(backgrounds) else None,
         seed=jax.device_put(np.uint32(scenes.seed)),
         keeps=jax.device_put(np.array(conditions.keeps, np.float32)),

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int, Integer
 
-from sedjax.detection.counting import References, count_hits
+from sedjax.detection.counting import References, matched_steps
 from sedjax.detection.scores import Scores
 from sedjax.detectors.protocol import Detector, Weights
 from sedjax.events import seconds_to_samples
@@ -38,7 +38,7 @@ class Plan:
     events: int
     on_cpu: bool
 
-    def map(self, function: Callable[[Array], Array], items: Array) -> Array:
+    def map(self, function: Callable[[Array], Any], items: Array) -> Any:
         """`vmap`, but in turn on a CPU, where an item stays in cache and skips its empty work."""
         return lax.map(function, items) if self.on_cpu else jax.vmap(function)(items)
 
@@ -48,6 +48,7 @@ class Inputs(NamedTuple):
 
     weights: Weights
     bank: ClipBank
+    leads: Int[Array, " clips"]  # the samples before each clip is audible
     backgrounds: ClipBank | None
     seed: Integer[Array, ""]
     keeps: Float[Array, " keeps"]
@@ -55,28 +56,36 @@ class Inputs(NamedTuple):
     thresholds: Float[Array, "thresholds classes"]
 
 
-def count_scenes(
-    plan: Plan, inputs: Inputs, scenes: Int[Array, " scenes"]
-) -> Int[Array, "scenes keeps snrs variants 2 thresholds"]:
-    """Hits and detections in every condition of the scenes with these numbers."""
+class Tally(NamedTuple):
+    hits: Int[Array, "*conditions thresholds"]
+    detections: Int[Array, "*conditions thresholds"]
+    delays: Int[Array, "*conditions events"]  # in samples, at the last threshold; -1 for a miss
+
+
+def count_scenes(plan: Plan, inputs: Inputs, scenes: Int[Array, " scenes"]) -> Tally:
+    """Every condition of the scenes with these numbers: `[scenes, keeps, snrs, variants, ...]`."""
     return plan.map(partial(_count_scene, plan, inputs), scenes)
 
 
-def _count_scene(plan: Plan, inputs: Inputs, scene: Int[Array, ""]) -> Array:
+def _count_scene(plan: Plan, inputs: Inputs, scene: Int[Array, ""]) -> Tally:
     bank = inputs.bank
     recipe_key, noise_key = scene_keys(inputs.seed, scene)
     recipe = draw_recipe(recipe_key, bank, plan.events, plan.samples)
     noise = draw_noise(noise_key, plan.samples, inputs.backgrounds)
+    audible = recipe.onsets + inputs.leads[recipe.clips]
     mix = mixer(plan.detector, inputs.weights, noise, plan.on_cpu)
 
-    def count_version(keep: Array) -> Array:
+    def count_version(keep: Array) -> Tally:
         clean = render(bank, recipe, keep, plan.samples)
         offsets = recipe.onsets + kept_lengths(bank, recipe, keep)
         references = References(recipe.onsets, offsets, bank.labels[recipe.clips])
 
-        def count(image: Array) -> Array:
+        def count(image: Array) -> Tally:
             each = _scores(plan, inputs.weights, image)
-            return jnp.stack([_count(plan.detector, inputs, scores, references) for scores in each])
+            tallies = [
+                _count(plan.detector, inputs, scores, references, audible) for scores in each
+            ]
+            return jax.tree.map(lambda *parts: jnp.stack(parts), *tallies)
 
         return plan.map(count, mix(clean, references, noise_gain(clean, noise, inputs.snrs)))
 
@@ -91,13 +100,17 @@ def _scores(plan: Plan, weights: Weights, image: Array) -> list[Scores]:
 
 
 def _count(
-    detector: Detector, inputs: Inputs, scores: Scores, references: References
-) -> Int[Array, "2 thresholds"]:
+    detector: Detector, inputs: Inputs, scores: Scores, references: References, audible: Array
+) -> Tally:
     tolerance = seconds_to_samples(TOLERANCE_SECONDS, detector.sample_rate)
 
-    def at(thresholds: Array) -> Array:
-        marks = detector.marks(scores, thresholds)
-        detections = marks.sum(dtype=jnp.float32).astype(int)  # a CPU adds floats faster
-        return jnp.stack([count_hits(marks, scores.positions, references, tolerance), detections])
+    def at(thresholds: Array) -> Tally:
+        found, positions, decided = detector.marks(scores, thresholds)
+        steps = matched_steps(found, positions, references, tolerance)
+        hit = steps < len(found)
+        delays = jnp.maximum(decided.at[steps].get(mode="clip") - audible, 0)
+        detections = found.sum(dtype=jnp.float32).astype(int)  # a CPU adds floats faster
+        return Tally(hit.sum(), detections, jnp.where(hit, delays, -1))
 
-    return jax.vmap(at, out_axes=1)(inputs.thresholds)
+    tally = jax.vmap(at)(inputs.thresholds)
+    return tally._replace(delays=tally.delays[-1])

@@ -1,9 +1,9 @@
-"""Read the sounds, fit the weights, choose the threshold and save."""
+"""Read the sounds, fit the weights, choose the thresholds and save."""
 
 import dataclasses
 import hashlib
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,23 +14,21 @@ import numpy as np
 from sedjax import devices
 from sedjax.detectors import DEFAULT, built_in
 from sedjax.detectors.protocol import Detector
-from sedjax.errors import SedjaxError, UsageError
+from sedjax.errors import UsageError
 from sedjax.io.atomic import check_replaceable
 from sedjax.io.datasets import (
     Backgrounds,
     Examples,
     PathLike,
-    cut_labelled_clips,
-    read_backgrounds,
-    read_clips,
 )
 from sedjax.io.model_folder import CONTENTS
 from sedjax.model import Model, Record
-from sedjax.scenes.bank import Clips
-from sedjax.settings import MAX_SEED, check_range, with_changes
+from sedjax.scenes.ingredients import Material
+from sedjax.settings import MAX_SEED, check_changes, check_range
+from sedjax.training.calibration import Validation, fit_thresholds
 from sedjax.training.checkpoints import Checkpoints
 from sedjax.training.loop import fit
-from sedjax.training.validation import calibrate, hold_out
+from sedjax.training.preparing import prepare
 
 logger = logging.getLogger(__name__)
 
@@ -57,7 +55,8 @@ def train(
     detector = built_in(detector) if isinstance(detector, str) else detector
     if preset not in detector.presets:
         raise UsageError(f"there is no preset {preset!r}; there are {', '.join(detector.presets)}")
-    detector = with_changes(detector, {**detector.presets[preset], **(settings or {})})
+    changes = {**detector.presets[preset], **(settings or {})}
+    check_changes(detector, changes)
     check_range("seed", seed, 0, MAX_SEED, whole=True)
     if resume and out is None:
         raise UsageError("resume needs the out folder of the interrupted run")
@@ -66,39 +65,29 @@ def train(
     with devices.failing_together():
         if folder:
             check_replaceable(folder, CONTENTS)
-        clips, *held = _read([data] if validation is None else [data, validation], labels, detector)
-        noise = [] if backgrounds is None else read_backgrounds(backgrounds, detector.sample_rate)
-    held_out = held[0] if held else {}
-    if not held and not hasattr(detector, "threshold"):
-        clips, held_out = hold_out(clips, seed)
-    fingerprint = _fingerprint(detector, seed, clips, noise)
-    devices.require_same("sounds, settings and seed", (fingerprint, list(held_out)))
-    if unknown := sorted(held_out.keys() - clips.keys()):
-        raise SedjaxError(f"the validation class {unknown[0]!r} has no training clips")
-    if len(clips) == 1 and getattr(detector, "closed_set", False):
+        sets = [data] if validation is None else [data, validation]
+        detector, material, held_out = prepare(detector, changes, sets, labels, backgrounds, seed)
+    fingerprint = _fingerprint(detector, seed, material)
+    devices.require_same("sounds, settings and seed", (fingerprint, held_out is None))
+    if summary := getattr(detector, "summary", None):
+        logger.info("%s: %s", detector.name, summary)
+    if len(material.clips) == 1 and getattr(detector, "closed_set", False):
         logger.warning("with one class, any sound may be taken for it; add a class of other sounds")
 
     checkpoints = Checkpoints(folder, fingerprint, resume)
-    model = _fit_model(detector, clips, held_out, noise, seed, checkpoints, progress)
+    model = _fit_model(detector, material, held_out, seed, checkpoints, progress)
     with devices.failing_together():
         if folder:
             model.save(folder)
     return model
 
 
-def _read(sets: Sequence[Any], labels: PathLike | None, detector: Detector) -> Sequence[Clips]:
-    rate = detector.sample_rate
-    if labels is None:
-        return [read_clips(examples, rate) for examples in sets]
-    if any(isinstance(examples, Mapping) for examples in sets):
-        raise UsageError("labels go with a folder of recordings, not with clips by class")
-    return cut_labelled_clips(sets, labels, rate, getattr(detector, "separation", 0.0))
-
-
-def _fingerprint(detector: Detector, seed: int, clips: Clips, noise: Sequence[np.ndarray]) -> str:
+def _fingerprint(detector: Detector, seed: int, material: Material) -> str:
+    clips, backgrounds, passages = material
     sizes = {label: [len(sound) for sound in members] for label, members in clips.items()}
-    digest = hashlib.sha256(ascii((detector, seed, sizes)).encode())
-    for sounds in (*clips.values(), noise):
+    events = [passage.events for passage in passages]
+    digest = hashlib.sha256(ascii((detector, seed, sizes, events)).encode())
+    for sounds in (*clips.values(), backgrounds, [passage.audio for passage in passages]):
         for sound in sounds:
             digest.update(sound.tobytes())
     return digest.hexdigest()
@@ -106,28 +95,26 @@ def _fingerprint(detector: Detector, seed: int, clips: Clips, noise: Sequence[np
 
 def _fit_model(
     detector: Detector,
-    clips: Clips,
-    held_out: Clips,
-    backgrounds: Sequence[np.ndarray],
+    material: Material,
+    held_out: Validation | None,
     seed: int,
     checkpoints: Checkpoints,
     progress: Callable[[int, int], None],
 ) -> Model:
+    clips = material.clips
     init_key, fit_key = jax.random.split(jax.random.key(seed))
     weights = jax.jit(detector.init, static_argnums=1)(init_key, len(clips))
-    weights, history = fit(
-        weights, detector.phases(clips, backgrounds), fit_key, checkpoints, progress
-    )
+    weights, history = fit(weights, detector.phases(material), fit_key, checkpoints, progress)
     weights, thresholds = jax.device_put((weights, np.zeros(len(clips), np.float32)))
     model = Model(weights, thresholds, detector, tuple(clips))
-    training = {
+    training: dict[str, Any] = {
         "seed": seed,
         "clips": {label: len(members) for label, members in clips.items()},
         "versions": {package: version(package) for package in ("sedjax", "jax", "flax")},
     }
-    threshold = getattr(detector, "threshold", 0.0)
-    if held_out:
-        training["validation"] = figures = calibrate(model, held_out, backgrounds, seed)
-        history.append({"phase": "validation", **figures})
-        threshold = figures["threshold"]
-    return dataclasses.replace(model.with_thresholds(threshold), record=Record(training, history))
+    if held_out is None:
+        model = model.with_thresholds(detector.threshold)  # type: ignore[attr-defined]
+    else:
+        model, training["validation"] = fit_thresholds(model, held_out, seed)
+        history.append({"phase": "validation", "f1": training["validation"]["f1"]})
+    return dataclasses.replace(model, record=Record(training, history))

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import signal
-
 from sedjax.scenes.augment import Variety, draw_mixture, equalise, gather_ingredients
+
 from sedjax.scenes.noises import coloured_noises, distractions
 from tests.tiny import PITCHES, RATE, noise, tone
 

@@ -8,7 +8,7 @@ from scipy import stats
 
 from sedjax.errors import SedjaxError, UsageError
 from sedjax.scenes import SceneSettings, procedural_clips, synthesize
-from sedjax.scenes.bank import audible_part, pack
+from sedjax.scenes.bank import audible_span, pack
 from sedjax.scenes.recipes import draw_noise, draw_recipe, noise_gain
 
 RATE = 8000
@@ -71,14 +71,14 @@ def test_trimming_takes_the_fraction_of_the_audible_span():
 @pytest.mark.parametrize(("decibels", "kept"), [(-25, 4000), (-35, 2000)])
 def test_the_audible_part_ends_30_db_under_the_peak(decibels, kept):
     sound = np.repeat(np.float32([0, 1, 1, 10 ** (decibels / 20), 10 ** (decibels / 20), 0]), 1000)
-    part = audible_part(sound, RATE)
+    part = sound[audible_span(sound, RATE)]
     assert len(part) == pytest.approx(kept, abs=0.02 * RATE)
     assert np.count_nonzero(part == 1) >= 1998
 
 
 @pytest.mark.parametrize("sound", [[0.5], [0.0] * 400 + [0.5] + [0.0] * 400, [0.5] * 50])
 def test_a_sound_shorter_than_the_energy_window_is_audible(sound):
-    assert audible_part(np.float32(sound), RATE).tolist() == [value for value in sound if value]
+    assert sound[audible_span(np.float32(sound), RATE)] == [value for value in sound if value]
 
 
 def test_a_bank_holds_each_clip_on_the_grid_between_gaps():

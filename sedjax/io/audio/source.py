@@ -43,7 +43,7 @@ class Source:
         rate = limits.checked_rate(sample_rate)
         blocks = remove_offset(self._segments(), self.sample_rate)
         if rate > self.sample_rate:
-            _warn_of_empty_bands(self.sample_rate, rate)
+            warn_of_empty_bands(self.sample_rate, rate)
         if rate != self.sample_rate:
             blocks = _resample(blocks, self.channels, self.sample_rate, rate)
         return (block for block in mix_to_mono(blocks, self.channels, rate) if len(block))
@@ -130,7 +130,7 @@ def _resample(
 
 
 @functools.cache  # once a process for each pair of rates
-def _warn_of_empty_bands(own_rate: int, asked_rate: int) -> None:
+def warn_of_empty_bands(own_rate: int, asked_rate: int) -> None:
     logger.warning(
         "audio at %d Hz is used at %d Hz, so its upper bands, above %d Hz, are empty",
         own_rate,

@@ -1,0 +1,42 @@
+"""`sedjax calibrate`."""
+
+from typing import Annotated
+
+import typer
+
+from sedjax.cli import options
+from sedjax.cli.console import say
+from sedjax.cli.runtime import start_jax
+
+
+def calibrate(
+    model: options.ModelFolder,
+    data: options.Data,
+    out: options.ModelOut,
+    labels: options.Labels = None,
+    backgrounds: options.Backgrounds = None,
+    false_alarms_per_hour: Annotated[
+        float | None, typer.Option(metavar="N", help="Keep to this rate, in place of the best F1.")
+    ] = None,
+    seed: options.Seed = 0,
+) -> None:
+    """Refit a model's thresholds on your own site, without training again."""
+    start_jax()
+    from sedjax import training
+    from sedjax.io.atomic import check_replaceable
+    from sedjax.io.model_folder import CONTENTS
+    from sedjax.model import load
+    from sedjax.report.validation import validation_report
+
+    check_replaceable(out, CONTENTS)
+    calibrated = training.calibrate(
+        load(model),
+        data,
+        labels=labels,
+        backgrounds=backgrounds,
+        false_alarms_per_hour=false_alarms_per_hour,
+        seed=seed,
+    )
+    calibrated.save(out)
+    say(validation_report(calibrated))
+    say(f"wrote {out}")

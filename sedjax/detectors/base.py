@@ -1,0 +1,16 @@
+"""What the built-in detectors have in common."""
+
+from typing import ClassVar
+
+
+class Extensible:
+    """A user's subclass inherits neither the name nor a promise that it may not keep."""
+
+    name: ClassVar[str]
+    features_scale: ClassVar[bool]
+
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):  # else its model would load as another's, without its parts
+            cls.name = cls.__name__
+        latest = next(c for c in cls.__mro__ if vars(c).keys() & {"features", "features_scale"})
+        cls.features_scale = vars(latest).get("features_scale", False)

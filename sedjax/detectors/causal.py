@@ -1,0 +1,268 @@
+"""A streaming detector: dilated convolutions that look a stated time ahead, and no further."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Bool, Complex, Float, Int
+
+from sedjax.detection.candidates import Candidates, Pace, follow, no_candidates
+from sedjax.detection.counting import Marks
+from sedjax.detection.decoding import Chunk, Events
+from sedjax.detection.scores import Scores
+from sedjax.detection.windows import box_filter, in_blocks
+from sedjax.detectors import causal_stream, causal_training
+from sedjax.detectors.base import Extensible
+from sedjax.detectors.protocol import Context, Phase, Weights
+from sedjax.events import (
+    Survey,
+    frames_to_samples,
+    samples_to_seconds,
+    seconds_to_samples,
+)
+from sedjax.features.bands import project
+from sedjax.features.contrast import shape_and_contrast, step_sums
+from sedjax.features.fourier import Framing, transform
+from sedjax.features.mel import MelSettings, mel_means
+from sedjax.networks.stream_net import BAND_POOL, StreamNet, tap_offsets
+from sedjax.scenes.ingredients import Material
+from sedjax.settings import check_ranges, check_rules, ranged
+
+FRAMES = 2  # in a step
+RATES = (4000, 8000, 16_000, 32_000, 48_000, 96_000, 192_000, 384_000)
+USUAL_RATE = 16_000
+MOST_LAYERS = 10
+
+
+@dataclass(frozen=True)
+class Causal(Extensible):
+    """Lengths are seconds unless named otherwise. See docs/causal.md."""
+
+    name: ClassVar[str] = "causal"
+    variants: ClassVar[tuple[str, ...]] = (name,)
+    features_scale: ClassVar[bool] = True
+    thresholds_filter: ClassVar[bool] = True
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "quick": {"steps": 800, "channels": 64, "stem_channels": 16},
+        "standard": {},
+    }
+
+    sample_rate: int = ranged(USUAL_RATE, RATES[0], RATES[-1])
+    resolution: float = ranged(0.016, 0.002, 0.256)
+    window: float = ranged(0.032, 0.002, 0.512)
+    bands: int = ranged(64, 16, 256)
+    memory_steps: int = ranged(128, 2, 4096)
+
+    delay: float = ranged(0.16, 0.002, 60)
+    layers: int = ranged(6, 1, MOST_LAYERS)
+    channels: int = ranged(128, 4, 1024)
+    stem_channels: int = ranged(32, 2, 128)
+
+    beginning_steps: int = ranged(4, 1, 100)
+    gap_steps: int = ranged(4, 1, 1000)
+    patience_steps: int = ranged(40, 1, 10_000)
+
+    steps: int = ranged(5000, 1, 10**8)
+    batch_size: int = ranged(16, 2, 4096)
+    crop_steps: int = ranged(160, 16, 4096)
+    learning_rate: float = ranged(0.007, 1e-8, 1)
+    weight_decay: float = ranged(0.1, 0, 1)
+    dropout: float = ranged(0.05, 0, 0.9)
+
+    event_chance: float = ranged(0.5, 0.01, 1)
+    distractor_chance: float = ranged(0.5, 0, 1)
+    layer_chance: float = ranged(0.7, 0, 1)
+    quiet_chance: float = ranged(0.25, 0, 1)
+    cut_chance: float = ranged(0.15, 0, 1)
+    lowest_ebr: float = ranged(-9.0, -60, 120)
+    highest_ebr: float = ranged(15.0, -60, 120)
+    speed: float = ranged(1.25, 1, 4)
+    equaliser_db: float = ranged(5.0, 0, 24)
+
+    def __post_init__(self) -> None:
+        check_ranges(self)
+        least, most = (self._delay_at(steps) for steps in (0, 2**self.layers))
+        check_rules(
+            {
+                f"bands must be a multiple of {BAND_POOL}": self.bands % BAND_POOL == 0,
+                "window must be from half of resolution to 16 times it": (
+                    self.framing.hop <= self.framing.window <= 32 * self.framing.hop
+                ),
+                "window must hold at least as many samples as there are bands": (
+                    self.framing.window >= self.bands
+                ),
+                f"delay must be from {least:g} to {most:g} s with this resolution, window and "
+                "number of layers": 0 <= self.look_ahead <= 2**self.layers,
+            }
+        )
+
+    def suited_to(self, survey: Survey, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The `given` settings, and the others that follow from them and from the sounds."""
+        needed = min(max(survey.hertz / 0.45, USUAL_RATE), survey.sample_rate)
+        rate = given.get("sample_rate", next((rate for rate in RATES if rate >= needed), RATES[-1]))
+        typical, shortest = float(np.median(survey.seconds)), min(survey.seconds)
+        step = 0.008 if typical < 0.12 else 0.016 if typical < 0.5 or shortest < 0.1 else 0.032
+        step = given.get("resolution", min(step, given.get("delay", math.inf) / 2))
+        window = max(min(2 * step, 0.032), step / 2, 2 * given.get("bands", self.bands) / rate)
+        longest_delay = min(1.0, step * 2 ** given.get("layers", 6))
+        delay = given.get("delay", max(min(0.8 * typical, longest_delay), 0.12, step + window))
+        layers = max(
+            6 if max(survey.seconds) < 256 * step else 7, math.ceil(math.log2(delay / step))
+        )
+        return {
+            "sample_rate": rate,
+            "resolution": step,
+            "window": window,
+            "delay": round(delay, 3),
+            "layers": min(layers, MOST_LAYERS),
+            "gap_steps": max(4, round(min(typical / 4, 1) / step)),
+            **given,
+        }
+
+    @property
+    def summary(self) -> str:
+        return (
+            f"{self.sample_rate} Hz, steps of {1000 * self._seconds(self.step_samples):.3g} ms, "
+            f"{self._seconds(self.context.before):.2g} s of context, "
+            f"decisions {self._delay_at(self.look_ahead):.2g} s after an onset"
+        )
+
+    @property
+    def framing(self) -> Framing:
+        hop = seconds_to_samples(self.resolution / FRAMES, self.sample_rate)
+        window = 2 * seconds_to_samples(self.window / 2, self.sample_rate)
+        return Framing(window, hop, window)
+
+    @property
+    def step_samples(self) -> int:
+        return frames_to_samples(FRAMES, self.framing.hop)
+
+    @property
+    def look_ahead(self) -> int:
+        """In steps: the most that keep a decision within `delay`."""
+        spare = seconds_to_samples(self.delay, self.sample_rate) - self._wait(0)
+        return spare // self.step_samples
+
+    @property
+    def wait(self) -> int:
+        """The samples from a step's start until its scores are known."""
+        return self._wait(self.look_ahead)
+
+    def _wait(self, steps: int) -> int:
+        framing = self.framing
+        return frames_to_samples(steps + 1, self.step_samples) - framing.hop + framing.window // 2
+
+    def _delay_at(self, steps: int) -> float:
+        return math.ceil(1000 * self._seconds(self._wait(steps))) / 1000
+
+    def _seconds(self, samples: int) -> float:
+        return samples_to_seconds(samples, self.sample_rate)
+
+    @property
+    def context(self) -> Context:
+        back = self.memory_steps - sum(
+            taps[0] for taps in tap_offsets(self.layers, self.look_ahead)
+        )
+        before = frames_to_samples(back, self.step_samples) + self.framing.window
+        return Context(before, self.wait, stride=self.step_samples)
+
+    @property
+    def pace(self) -> Pace:
+        return Pace(self.step_samples, self.beginning_steps, self.gap_steps, self.patience_steps)
+
+    def network(self, classes: int) -> StreamNet:
+        return StreamNet(classes, self.stem_channels, self.channels, self.layers, self.look_ahead)
+
+    def classes_of(self, weights: Weights) -> int:
+        return len(weights.params["network"]["head"]["bias"]) // 2
+
+    def init(self, key: Array, classes: int) -> Weights:
+        views = jnp.zeros((1, self.bands, 2 * FRAMES))
+        variables = self.network(classes).init(key, views, jnp.ones(1, bool))
+        return Weights({"network": variables["params"]}, {})
+
+    def spectrum(
+        self, weights: Weights, segment: Float[Array, "*batch samples"]
+    ) -> Complex[Array, "*batch frames bins"]:
+        return transform(segment, self.framing)
+
+    def features(
+        self, weights: Weights, spectrum: Complex[Array, "*batch frames bins"]
+    ) -> Float[Array, "*batch frames bands"]:
+        """Mel bands above the two lowest bins, which are all that a DC offset reaches."""
+        window, hop, fft = dataclasses.astuple(self.framing)
+        mel = MelSettings(self.sample_rate, window, hop, fft, self.bands, self.sample_rate / fft)
+        return project(spectrum, jnp.asarray(mel_means(mel)))
+
+    def heard(self, frames: int, first: Array | int, stop: Array) -> Bool[Array, " frames"]:
+        """The frames whose whole window lies between two samples. A recording's edge is a click."""
+        centres = frames_to_samples(jnp.arange(frames), self.framing.hop)
+        half = self.framing.window // 2
+        return (centres - half >= first) & (centres + half <= stop)
+
+    def views(
+        self,
+        features: Float[Array, "frames bands"],
+        heard: Bool[Array, " frames"],
+        past: Float[Array, "memory sums"] | None = None,
+    ) -> tuple[Float[Array, "steps bands views"], Float[Array, "all sums"]]:
+        """What the network sees, and the sums of the `past` steps and of these."""
+        bands, heard = in_blocks(features, FRAMES, 0), in_blocks(heard, FRAMES, False)
+        sums = step_sums(bands, heard)
+        sums = sums if past is None else jnp.concatenate([past, sums])
+        recent = box_filter(sums, self.memory_steps)[-len(bands) :]
+        return shape_and_contrast(bands, heard, recent), sums
+
+    def scored(self, logits: Float[Array, "steps 2 classes"], starts: Array, ends: Array) -> Scores:
+        valid = ends > starts
+        activity, beginnings = jnp.where(valid[:, None], jax.nn.sigmoid(logits.swapaxes(0, 1)), 0)
+        return Scores(
+            logits[:, 0], activity, valid, starts, starts, ends, self.sample_rate, beginnings
+        )
+
+    def scores(
+        self,
+        weights: Weights,
+        features: Float[Array, "frames bands"],
+        length: Int[Array, ""],
+        variant: str,
+    ) -> Scores:
+        views, _ = self.views(features, self.heard(len(features), 0, length))
+        starts = frames_to_samples(jnp.arange(len(views)), self.step_samples)
+        network = self.network(self.classes_of(weights))
+        logits = network.apply({"params": weights.params["network"]}, views, starts < length)
+        return self.scored(logits, starts, jnp.minimum(starts + self.step_samples, length))  # type: ignore[arg-type]
+
+    def marks(self, scores: Scores, thresholds: Float[Array, " classes"]) -> Marks:
+        started = follow(self.pace, self.start(len(thresholds)), scores)[1].started(thresholds)
+        return Marks(started.valid, started.onsets, scores.positions + self.wait)
+
+    def start(self, classes: int) -> Candidates:
+        return no_candidates(classes)
+
+    def decode(
+        self, state: Candidates, scores: Scores, thresholds: Float[Array, " classes"], chunk: Chunk
+    ) -> tuple[Candidates, Events]:
+        state, course = follow(self.pace, state, scores)
+        unfinished = course.unfinished(thresholds)
+        unfinished = unfinished._replace(valid=unfinished.valid & chunk.last)
+        events = jax.tree.map(
+            lambda *rows: jnp.concatenate(rows), course.finished(thresholds), unfinished
+        )
+        return state, events._replace(offsets=jnp.minimum(events.offsets, scores.ends.max()))
+
+    start_stream = causal_stream.start
+    step = causal_stream.step
+
+    @property
+    def lag(self) -> int:
+        return self.wait + frames_to_samples(self.gap_steps + 1, self.step_samples)
+
+    def phases(self, material: Material) -> Sequence[Phase]:
+        return [causal_training.phase(self, material)]

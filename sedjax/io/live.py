@@ -1,0 +1,121 @@
+"""Live audio, from a pipe or a microphone, read on a thread of its own."""
+
+import os
+import queue
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sedjax.errors import SedjaxError
+
+READ_BYTES = 2**16
+PIPE_BLOCKS = 8  # a pipe can wait for us
+MICROPHONE_SECONDS = 30  # of audio that may wait, before more is dropped
+BLOCK_SECONDS = 0.02
+POLL_SECONDS = 0.05
+
+
+class Block(NamedTuple):
+    lost: int  # the samples that were dropped before these
+    samples: np.ndarray
+
+
+class Feed:
+    """Blocks in order. After `stop`, which a signal handler may call, those already read follow."""
+
+    def __init__(self, sample_rate: int, capacity: int) -> None:
+        self.sample_rate = sample_rate
+        self.queue: queue.Queue[Block | Exception | None] = queue.Queue(capacity)
+        self._stopped = False
+
+    def stop(self) -> None:
+        self._stopped = True
+
+    def __iter__(self) -> Iterator[Block]:
+        left = self.queue.maxsize  # once stopped, even if the source runs on
+        while left:
+            left -= self._stopped
+            try:
+                item = self.queue.get(not self._stopped, POLL_SECONDS)
+            except queue.Empty:
+                continue
+            if item is None:
+                return
+            if isinstance(item, Exception):
+                raise item
+            yield item
+
+
+@contextmanager
+def pipe(descriptor: int, sample_rate: int) -> Iterator[Feed]:
+    """16-bit little-endian mono PCM."""
+    feed = Feed(sample_rate, PIPE_BLOCKS)
+
+    def read() -> None:
+        data = b""
+        try:
+            while more := os.read(descriptor, READ_BYTES):
+                data += more
+                whole = len(data) // 2 * 2
+                feed.queue.put(Block(0, np.frombuffer(data[:whole], "<i2")))
+                data = data[whole:]
+        except OSError as error:
+            feed.queue.put(error)
+        feed.queue.put(None)
+
+    threading.Thread(target=read, daemon=True).start()
+    yield feed
+
+
+def _sounddevice() -> Any:
+    try:
+        import sounddevice
+    except (ImportError, OSError) as error:  # the second if PortAudio is missing
+        raise SedjaxError(
+            f"cannot use a microphone ({error}); install sedjax[microphone] and PortAudio, or "
+            "pipe audio to --stdin"
+        ) from None
+    return sounddevice
+
+
+def microphone_rate(device: str | int | None) -> int:
+    try:
+        return round(_sounddevice().query_devices(device, "input")["default_samplerate"])
+    except (ValueError, _sounddevice().PortAudioError) as error:
+        raise SedjaxError(f"no such microphone: {error}") from None
+
+
+@contextmanager
+def microphone(device: str | int | None, sample_rate: int) -> Iterator[Feed]:
+    """The first channel of an input device."""
+    sounddevice = _sounddevice()
+    feed = Feed(sample_rate, round(MICROPHONE_SECONDS / BLOCK_SECONDS))
+    lost, expected = 0, None
+
+    def arrive(samples: np.ndarray, count: int, time: Any, status: Any) -> None:
+        nonlocal lost, expected
+        if status.input_overflow and expected is not None:  # only the clock tells how much
+            lost += max(1, round((time.inputBufferAdcTime - expected) * sample_rate))
+        expected = time.inputBufferAdcTime + count / sample_rate
+        try:
+            feed.queue.put_nowait(Block(lost, samples[:, 0].copy()))
+            lost = 0
+        except queue.Full:
+            lost += count
+
+    try:
+        with sounddevice.InputStream(
+            samplerate=sample_rate,
+            blocksize=round(BLOCK_SECONDS * sample_rate),
+            device=device,
+            channels=1,
+            dtype="float32",
+            callback=arrive,
+            finished_callback=feed.stop,
+        ):
+            yield feed
+    except sounddevice.PortAudioError as error:
+        raise SedjaxError(f"the microphone failed: {error}") from None

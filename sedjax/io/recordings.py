@@ -1,0 +1,163 @@
+"""Labelled recordings: their passages, the clips in those, and the background between."""
+
+import itertools
+import logging
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from sedjax.errors import SedjaxError, UsageError
+from sedjax.events import Event, Passage, samples_to_seconds, seconds_to_samples
+from sedjax.io.audio import Source, find_audio, open_audio
+from sedjax.io.datasets import SILENCE, Collector, Examples, PathLike
+from sedjax.io.labels import labels_for_recordings
+
+logger = logging.getLogger(__name__)
+
+POINT_SECONDS = 0.2  # given to a label that has no length
+PASSAGE_SECONDS = 2, 10  # the least and the most, unless an event is in the way
+EMPTY_SECONDS = 7200  # of passages without an event, spread over all there are
+GUARD_SECONDS = 0.1  # between an event and what counts as background
+SHORTEST_BACKGROUND = 1.0
+CROWDED = 0.25
+
+
+class Labelled(NamedTuple):
+    source: Source
+    events: list[Event]
+
+
+def open_labelled(folders: Sequence[Examples], labels: PathLike) -> list[list[Labelled]]:
+    """For each folder, those of its recordings that the labels mention."""
+    roots = [Path(folder) for folder in folders if not isinstance(folder, Mapping)]
+    if len(roots) < len(folders):
+        raise UsageError("labels go with a folder of recordings, not with clips by class")
+    files = find_audio(roots)
+    sources = {file.name: open_audio(file.path) for file in files}
+    durations = {name: _duration(source) for name, source in sources.items()}
+    annotations = labels_for_recordings(Path(labels), durations)
+    sets: list[list[Labelled]] = [[] for _ in roots]
+    for file in files:
+        # One folder may lie inside another; the deeper one owns the file.
+        owners = [root for root in roots if file.path.is_relative_to(root)]
+        if file.name in annotations:
+            events = sorted(
+                _with_length(event, durations[file.name]) for event in annotations[file.name]
+            )
+            owner = roots.index(max(owners, key=lambda root: len(root.parts)))
+            sets[owner].append(Labelled(sources[file.name], events))
+    for root, recordings in zip(roots, sets, strict=True):
+        if not any(recording.events for recording in recordings):
+            raise SedjaxError(f"{labels}: marks no event in {root}")
+    return sets
+
+
+def _duration(source: Source) -> float:
+    if not source.duration:  # the header has none, so it takes a reading
+        for _ in source.blocks(source.sample_rate):
+            pass
+    return source.duration
+
+
+def _with_length(event: Event, duration: float) -> Event:
+    reach = POINT_SECONDS / 2 * (event.onset == event.offset)
+    return event._replace(
+        onset=max(event.onset - reach, 0), offset=min(event.offset + reach, duration)
+    )
+
+
+def onset_gaps(recordings: Iterable[Labelled]) -> np.ndarray:
+    gaps = (np.diff([event.onset for event in recording.events]) for recording in recordings)
+    return np.concatenate([[], *gaps])
+
+
+def warn_if_crowded(recordings: Sequence[Labelled], separation: float) -> None:
+    crowded = np.count_nonzero(onset_gaps(recordings) < separation)
+    if crowded > CROWDED * (total := sum(len(recording.events) for recording in recordings)):
+        logger.warning(
+            "%d of %d events start under %.2g s after another, and this detector will merge or "
+            "miss most of those; causal would not",
+            *(crowded, total, separation),
+        )
+
+
+def read_passages(recordings: Sequence[Labelled], sample_rate: int) -> list[Passage]:
+    """Cut between events. Of a long archive, only a sample of the empty passages is kept."""
+    seconds = float(
+        np.clip(sum(each.source.duration for each in recordings) / 30, *PASSAGE_SECONDS)
+    )
+    plans = [_plan(recording, seconds) for recording in recordings]
+    empty = sum(stop - start for plan in plans for start, stop, events in plan if not events)
+    turns = itertools.cycle(range(max(1, math.ceil(empty / EMPTY_SECONDS))))
+    plans = [[part for part in plan if part[2] or not next(turns)] for plan in plans]
+    collector, passages = Collector(sample_rate), []
+    for (source, _), plan in zip(recordings, plans, strict=True):
+        collector.reserve(source.name, sum(stop - start for start, stop, _ in plan))
+    for (source, _), plan in zip(recordings, plans, strict=True):
+        for (start, _, events), audio in zip(plan, cut(source, plan, sample_rate), strict=True):
+            moved = [
+                Event(event.onset - start, event.offset - start, event.label) for event in events
+            ]
+            passages += [Passage(audio, moved, source.name, start)] if len(audio) else []
+    return passages
+
+
+def _plan(recording: Labelled, seconds: float) -> list[tuple[float, float, list[Event]]]:
+    """The start, the stop and the events of each passage."""
+    plan: list[tuple[float, float, list[Event]]] = []
+    inside: list[Event] = []
+    start, busy, duration = 0.0, 0.0, recording.source.duration
+    for event in [*recording.events, Event(duration, duration, "")]:
+        while busy <= event.onset and start + seconds < min(event.onset, duration - seconds / 2):
+            stop = max(start + seconds, min((busy + event.onset) / 2, busy + 1))
+            plan.append((start, stop, inside))
+            start, inside = stop, []
+        inside.append(event)
+        busy = max(busy, event.offset)
+    return [*plan, (start, duration, inside[:-1])]
+
+
+def cut(source: Source, spans: Sequence[Sequence], sample_rate: int) -> list[np.ndarray]:
+    """The samples between each span's first two values, in one pass of constant memory."""
+    seconds = np.reshape([span[:2] for span in spans], (-1, 2))
+    starts, stops = np.round(seconds * sample_rate).astype(np.int64).T
+    parts, position = [[np.zeros(0, np.float32)] for _ in spans], 0
+    for block in source.blocks(sample_rate):
+        for i in np.flatnonzero((starts < position + len(block)) & (stops > position)):
+            parts[i].append(block[max(starts[i] - position, 0) : stops[i] - position].copy())
+        position += len(block)
+        if position > stops.max(initial=0):
+            break
+    return [np.concatenate(pieces) for pieces in parts]
+
+
+def clips_in(passages: Sequence[Passage], sample_rate: int) -> dict[str, list[np.ndarray]]:
+    """The labelled events by class, sorted by class. Silent ones are left out."""
+    collector = Collector(sample_rate)
+    clips: dict[str, list[np.ndarray]] = {}
+    for passage in passages:
+        for event in passage.events:
+            onset, offset = (seconds_to_samples(time, sample_rate) for time in event[:2])
+            members, sound = clips.setdefault(event.label, []), passage.audio[onset:offset]
+            if collector.is_audible(
+                f"{passage.source} at {passage.start + event.onset:g} s", sound
+            ):
+                members.append(sound)
+    return collector.finish(dict(sorted(clips.items())))
+
+
+def backgrounds_in(passages: Sequence[Passage], sample_rate: int) -> list[np.ndarray]:
+    """The unlabelled stretches of a second or more."""
+    sounds = []
+    for audio, events, *_ in passages:
+        start, end = 0.0, samples_to_seconds(len(audio), sample_rate) + GUARD_SECONDS
+        for event in [*events, Event(end, end, "")]:
+            if (stop := event.onset - GUARD_SECONDS) - start >= SHORTEST_BACKGROUND:
+                sounds.append(
+                    audio[slice(*(seconds_to_samples(t, sample_rate) for t in (start, stop)))]
+                )
+            start = max(start, event.offset + GUARD_SECONDS)
+    return [sound for sound in sounds if np.abs(sound).max() > SILENCE]

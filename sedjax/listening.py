@@ -1,0 +1,128 @@
+"""A model on a live stream: samples in, in any amounts, and events out as they start and end."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import soxr
+from jax import Array
+from jax.typing import ArrayLike
+
+from sedjax.detection.decoding import Events
+from sedjax.detectors.protocol import Streaming, Tree
+from sedjax.errors import SedjaxError, UsageError
+from sedjax.events import Event, samples_to_seconds
+from sedjax.io.audio import limits
+from sedjax.io.audio.arrays import as_frames, to_float
+from sedjax.io.audio.source import warn_of_empty_bands
+from sedjax.model import Model
+from sedjax.settings import check_range
+
+KINDS = "end", "start"  # within a step, one event ends before the next starts
+BLOCK_STEPS = 3, 64  # the sizes that are compiled: for keeping up, and for catching up
+
+
+class Notice(NamedTuple):
+    """Times are seconds of the stream. Until an event's end, its offset is its latest sound."""
+
+    kind: str  # "start" or "end"
+    event: Event
+    decided_at: float
+
+
+class Listener:
+    """Its memory, and its work for each second of audio, stay the same however long it runs."""
+
+    def __init__(self, model: Model, sample_rate: int | None = None) -> None:
+        self._model, self._fresh = model, model.start()
+        self._detector = cast(Streaming, model.detector)
+        self._rate = limits.checked_rate(model.sample_rate if sample_rate is None else sample_rate)
+        if self._rate < model.sample_rate:
+            warn_of_empty_bands(self._rate, model.sample_rate)
+        self._received = 0  # samples at the stream's rate, lost ones included
+        self._sizes = [steps * self._detector.step_samples for steps in BLOCK_STEPS]
+        self._restart()
+        for size in self._sizes:  # compile now, while no audio waits
+            _step(model, self._state, np.zeros(size + 2, np.float32))
+
+    def _restart(self) -> None:
+        self._state, self._origin = self._fresh, self.seconds
+        self._position = 0  # samples at the model's rate since the origin
+        self._resampler = soxr.ResampleStream(self._rate, self._model.sample_rate, 1)
+
+    @property
+    def seconds(self) -> float:
+        """How long the stream has run."""
+        return samples_to_seconds(self._received, self._rate)
+
+    def push(self, samples: ArrayLike) -> list[Notice]:
+        """Take the next mono samples: floats with full scale at 1, or PCM."""
+        frames = as_frames(samples, "the stream")
+        if frames.shape[1] > 1:
+            raise UsageError(f"a stream takes one channel, not {frames.shape[1]}")
+        audio = to_float(frames[:, 0])
+        if not np.abs(audio).max(initial=0) <= limits.MAX_MAGNITUDE:
+            raise SedjaxError(
+                f"the stream holds NaN, infinite or huge samples after {self.seconds:.3f} s"
+            )
+        self._received += len(audio)
+        return self._take(self._resampled(audio))
+
+    def close(self) -> list[Notice]:
+        """End the events that are open. Any more samples count as a new recording, from here."""
+        notices = self._take(self._resampled(np.zeros(0, np.float32), last=True))
+        end = self._origin + samples_to_seconds(self._position, self._model.sample_rate)
+        for kind, event, _ in self._take(np.zeros(self._detector.lag, np.float32), heard=False):
+            notices.append(Notice(kind, event._replace(offset=min(event.offset, end)), end))
+        self._restart()
+        return notices
+
+    def skip(self, count: int) -> list[Notice]:
+        """Pass over lost samples, so that later times stay true. Open events end at the gap."""
+        check_range("the number of lost samples", count, 0, 2**62, whole=True)
+        self._received += count
+        return self.close() if count else []
+
+    def _resampled(self, audio: np.ndarray, last: bool = False) -> np.ndarray:
+        same = self._rate == self._model.sample_rate
+        return audio if same else self._resampler.resample_chunk(audio, last)
+
+    def _take(self, audio: np.ndarray, heard: bool = True) -> list[Notice]:
+        notices: list[Notice] = []
+        small, large = self._sizes
+        while len(audio):
+            size = large if len(audio) > 4 * small else small
+            part, audio = audio[:size], audio[size:]
+            message = np.zeros(size + 2, np.float32)
+            message[:2], message[2 : 2 + len(part)] = (len(part), heard), part
+            self._state, table = _step(self._model, self._state, message)
+            notices += self._notices(np.asarray(table))
+            self._position += len(part)
+        return notices
+
+    def _notices(self, table: np.ndarray) -> Iterator[Notice]:
+        for step, kind, label in zip(*np.nonzero(table[0]), strict=True):
+            _, *samples, confidence = table[:, step, kind, label]
+            onset, offset, decided = (
+                self._origin + samples_to_seconds(self._position + int(at), self._model.sample_rate)
+                for at in samples
+            )
+            event = Event(
+                onset, offset, self._model.classes[label], float(confidence.view(np.float32))
+            )
+            yield Notice(KINDS[kind], event, decided)
+
+
+@jax.jit
+def _step(model: Model, state: Tree, message: Array) -> tuple[Tree, Array]:
+    """One array in and one out, as each transfer costs a good part of the work itself."""
+    state, update = model.step(state, message[2:], message[0], message[1] > 0)
+
+    def rows(events: Events) -> Array:
+        decided = jnp.broadcast_to(update.decided[:, None], events.valid.shape)
+        confidences = events.confidences.view(jnp.int32)
+        return jnp.stack([events.valid, events.onsets, events.offsets, decided, confidences])
+
+    return state, jnp.stack([rows(update.finished), rows(update.started)], axis=2)

@@ -1,0 +1,60 @@
+"""Training examples from labelled recordings, with each event in its real surroundings."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float, Int
+
+from sedjax.events import Passage, seconds_to_samples
+from sedjax.scenes.bank import pack
+from sedjax.scenes.playback import BLOCK, REACH, advance_at, play
+from sedjax.scenes.tracks import Draws, Placed
+
+
+class Stretches(NamedTuple):
+    """The passages end to end, and the events that a crop from each stretch of them can meet."""
+
+    samples: Float[np.ndarray, " samples"]
+    shares: Float[np.ndarray, " stretches"]  # cumulative chances
+    events: Int[np.ndarray, "stretches most 3"]  # onset, offset and class, from the stretch's start
+
+
+def gather_stretches(
+    passages: Sequence[Passage], classes: Sequence[str], sample_rate: int, crop: int, speed: float
+) -> Stretches:
+    """Stretches of `crop` samples. Half the chance is even in time, and half even over classes."""
+    bank = pack({"": [passage.audio for passage in passages]})
+    numbers = {label: number for number, label in enumerate(classes)}
+    reach = int(crop * (1 + speed)) + 2 * (BLOCK + REACH)
+    count = -(-int(bank.starts[-1] + bank.lengths[-1]) // crop)
+    met: list[list[tuple[int, int, int]]] = [[] for _ in range(count)]
+    for start, passage in zip(bank.starts.tolist(), passages, strict=True):
+        for event in passage.events:
+            onset, offset = (start + seconds_to_samples(time, sample_rate) for time in event[:2])
+            for n in range(max(0, (onset - reach) // crop + 1), min(count, offset // crop + 1)):
+                met[n].append((onset - n * crop, offset - n * crop, numbers[event.label]))
+    events = np.zeros((count, max(map(len, met)), 3), np.int32)
+    for row, found in zip(events, met, strict=True):
+        row[: len(found)] = np.reshape(found, (-1, 3))
+    real = events[..., 1] > events[..., 0]
+    rarity = (
+        real / np.maximum(np.bincount(events[real, 2], minlength=len(classes)), 1)[events[..., 2]]
+    )
+    shares = np.cumsum(rarity.sum(axis=1) / rarity.sum() + 1 / count)
+    samples = np.pad(bank.samples[: count * crop], (REACH, reach))
+    return Stretches(samples, (shares / shares[-1]).astype(np.float32), events)
+
+
+def draw_passage(
+    draws: Draws, stretches: Stretches, speed: float, crop: int
+) -> tuple[Float[Array, " samples"], Placed]:
+    stretch = jnp.searchsorted(stretches.shares, draws.between(), method="compare_all")
+    first, advance = draws.below(crop), advance_at(draws.mild_factor(speed))
+    firsts = REACH + stretch * crop + first + advance * jnp.arange(-(-crop // BLOCK))
+    onsets, offsets, labels = stretches.events[stretch].T
+    slower = BLOCK / advance
+    placed = Placed((onsets - first) * slower, (offsets - first) * slower, labels)
+    return play(stretches.samples, firsts, advance, speed).ravel()[:crop], placed

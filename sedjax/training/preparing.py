@@ -1,0 +1,110 @@
+"""From a user's folders to a detector's final settings, its material and its validation."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from sedjax.detectors.protocol import Detector
+from sedjax.errors import SedjaxError
+from sedjax.events import Survey
+from sedjax.io.audio import Source, open_audio
+from sedjax.io.datasets import (
+    Backgrounds,
+    Examples,
+    PathLike,
+    open_clips,
+    read_backgrounds,
+    read_clips,
+)
+from sedjax.io.recordings import (
+    Labelled,
+    backgrounds_in,
+    clips_in,
+    open_labelled,
+    read_passages,
+    warn_if_crowded,
+)
+from sedjax.scenes.ingredients import Material
+from sedjax.settings import with_changes
+from sedjax.training.calibration import Validation
+from sedjax.training.holding_out import split_backgrounds, split_clips, split_passages
+from sedjax.training.surveying import survey_clips, survey_recordings
+
+
+def prepare(
+    detector: Detector,
+    changes: Mapping[str, Any],
+    sets: Sequence[Examples],
+    labels: PathLike | None,
+    backgrounds: Backgrounds | None,
+    seed: int,
+) -> tuple[Detector, Material, Validation | None]:
+    """`sets` are the training data and perhaps the validation data.
+
+    Without the second, some of the first is held out, unless the detector has a `threshold`.
+    """
+    holds_out = len(sets) == 1 and not hasattr(detector, "threshold")
+    if labels is None:
+        sources = open_clips(sets[0])
+        detector = _settled(detector, changes, lambda: survey_clips(sources))
+        material, validation = _of_clips(
+            [sources, *sets[1:]], detector.sample_rate, holds_out, seed
+        )
+    else:
+        recordings = open_labelled(sets, labels)
+        detector = _settled(detector, changes, lambda: survey_recordings(recordings[0]))
+        warn_if_crowded(recordings[0], getattr(detector, "separation", 0.0))
+        material, validation = _of_recordings(recordings, detector.sample_rate, holds_out, seed)
+
+    named = {event.label for recording in validation.recordings for event in recording.events}
+    if unknown := sorted((named | validation.clips.keys()) - material.clips.keys()):
+        raise SedjaxError(f"the validation class {unknown[0]!r} has no training clips")
+    rate = detector.sample_rate
+    noise = [] if backgrounds is None else read_backgrounds(backgrounds, rate)
+    validates = holds_out or len(sets) > 1
+    noise, held = split_backgrounds(noise, rate, seed) if validates else (noise, [])
+    material = material._replace(backgrounds=[*noise, *material.backgrounds])
+    return (
+        detector,
+        material,
+        validation._replace(backgrounds=_sources(held, rate)) if validates else None,
+    )
+
+
+def _settled(
+    detector: Any, changes: Mapping[str, Any], survey: Callable[[], Survey | None]
+) -> Detector:
+    """The sounds decide only what is neither in `changes` nor changed from its default."""
+    if hasattr(detector, "suited_to") and (found := survey()):
+        own = {
+            field.name: getattr(detector, field.name)
+            for field in dataclasses.fields(detector)
+            if getattr(detector, field.name) != field.default
+        }
+        changes = detector.suited_to(found, {**own, **changes})
+    return with_changes(detector, changes)
+
+
+def _sources(sounds: Sequence[np.ndarray], rate: int) -> list[Source]:
+    return [open_audio(sound, rate) for sound in sounds]
+
+
+def _of_clips(
+    sets: Sequence[Examples], rate: int, holds_out: bool, seed: int
+) -> tuple[Material, Validation]:
+    clips, *given = (read_clips(examples, rate) for examples in sets)
+    training, held = split_clips(clips, seed) if holds_out else (clips, given[0] if given else {})
+    return Material(training), Validation(held, [], [])
+
+
+def _of_recordings(
+    sets: Sequence[Sequence[Labelled]], rate: int, holds_out: bool, seed: int
+) -> tuple[Material, Validation]:
+    passages, recordings = read_passages(sets[0], rate), sets[1] if sets[1:] else []
+    if holds_out:
+        passages, held = split_passages(passages, seed)
+        recordings = [Labelled(open_audio(passage.audio, rate), passage.events) for passage in held]
+    material = Material(clips_in(passages, rate), backgrounds_in(passages, rate), passages)
+    return material, Validation({}, recordings, [])

@@ -1,0 +1,162 @@
+"""Run a model over recordings whose events are known, at every threshold of a grid."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Int
+
+from sedjax import chunks
+from sedjax.detection.decoding import Chunk, Events
+from sedjax.errors import SedjaxError
+from sedjax.events import Event, samples_to_seconds
+from sedjax.inference import Result, run_windows
+from sedjax.io.audio import open_audio
+from sedjax.io.recordings import Labelled
+from sedjax.metrics import score_events
+from sedjax.model import Model
+from sedjax.scenes import SceneSettings, mix
+from sedjax.scenes.bank import Clips, split_at_pauses
+from sedjax.scenes.noises import coloured_noises, distractions
+
+GRID = np.round([*np.arange(0.1, 0.96, 0.025), 0.96, 0.97, 0.98, 0.99, 0.995, 0.999], 3)
+EBRS = (-6.0, 0.0, 6.0, 12.0, 30.0)
+USES = 16  # of each validation clip, within the limits below
+ALL_SCENES_SECONDS = 180, 2400
+SCENE_SECONDS = 30, 600
+EVENTS = 1, 6
+OCCUPIED = 0.15  # of a scene
+
+
+def scenes_of(
+    model: Model, clips: Clips, backgrounds: Sequence[np.ndarray], seed: int
+) -> Iterator[Labelled]:
+    """The clips over the backgrounds, and over made-up ones if those are few."""
+    rate = model.sample_rate
+    lengths = [len(sound) for sounds in split_at_pauses(clips, rate).values() for sound in sounds]
+    mean, longest = (samples_to_seconds(of(lengths), rate) for of in (np.mean, np.max))
+    seconds = float(np.clip(2 * longest, *SCENE_SECONDS))
+    events = int(np.clip(OCCUPIED * seconds / mean, *EVENTS))
+    wanted = np.clip(USES * len(lengths) / events * seconds, *ALL_SCENES_SECONDS) / seconds
+    if not backgrounds:  # other noises than training has heard
+        crowds = (
+            []
+            if getattr(model.detector, "closed_set", False)
+            else distractions(rate, seed + 1)[1][::3]
+        )
+        backgrounds = coloured_noises(rate, seed + 1) + crowds
+    settings = SceneSettings(max(round(wanted), 4), seconds, events, seed=seed)
+    for mixture in mix(clips, backgrounds, rate, settings, EBRS):
+        yield Labelled(open_audio(mixture.audio, rate), mixture.events)
+
+
+class Trials(NamedTuple):
+    """For each recording, the true events, and what is found at each threshold of `GRID`."""
+
+    truth: list[list[Event]]
+    found: list[list[list[Event]]]
+    hours: float
+
+    def __or__(self, other: "Trials") -> "Trials":
+        return Trials(self.truth + other.truth, self.found + other.found, self.hours + other.hours)
+
+    def at(self, places: dict[str, int]) -> list[list[Event]]:
+        """The events when each class has the threshold at its place in the grid."""
+        used = set(places.values())
+        return [
+            [event for place in used for event in found[place] if places[event.label] == place]
+            for found in self.found
+        ]
+
+    def tallies(self, classes: Sequence[str], collar: float) -> Int[np.ndarray, "3 grid classes"]:
+        """Hits by onset, detections and references."""
+
+        def named(recordings: Iterable[list[Event]]) -> dict[str, list[Event]]:
+            return {str(number): events for number, events in enumerate(recordings)}
+
+        def tally(place: int) -> list[Any]:
+            found = named(each[place] for each in self.found)
+            counts = score_events(named(self.truth), found, collar=collar, onset_only=True).tallies
+            return [counts.get(label, (0, 0, 0)) for label in classes]
+
+        return np.array([tally(place) for place in range(len(GRID))], int).transpose(2, 0, 1)
+
+    def false_alarms(self, classes: Sequence[str]) -> Int[np.ndarray, "grid classes"]:
+        """The detections that overlap no true event of their class."""
+        counts = np.zeros((len(GRID), len(classes)), int)
+        for truth, found in zip(self.truth, self.found, strict=True):
+            for column, label in enumerate(classes):
+                onsets, offsets = _spans(truth, label)
+                for row, events in enumerate(found):
+                    starts, ends = _spans(events, label)
+                    met = np.searchsorted(onsets, ends) - np.searchsorted(offsets, starts, "right")
+                    counts[row, column] += np.count_nonzero(met == 0)
+        return counts
+
+    def confusions(self, places: dict[str, int], collar: float) -> Counter[tuple[str, str]]:
+        """How often a true class was missed, and another found at its onset."""
+        pairs: Counter[tuple[str, str]] = Counter()
+        for truth, found in zip(self.truth, self.at(places), strict=True):
+            found.sort()
+            onsets = np.array([event.onset for event in found])
+            for event in truth:
+                near = found[
+                    slice(*np.searchsorted(onsets, event.onset + np.array([-collar, collar])))
+                ]
+                if near and all(other.label != event.label for other in near):
+                    pairs[event.label, max(near, key=lambda other: other.confidence).label] += 1
+        return pairs
+
+
+def _spans(events: Sequence[Event], label: str) -> np.ndarray:
+    """A class's onsets and offsets, each in order."""
+    return np.sort(np.reshape([e[:2] for e in events if e.label == label], (-1, 2)).T, axis=1)
+
+
+def run_trials(model: Model, recordings: Iterable[Labelled]) -> Trials:
+    """The network hears each recording once."""
+    truth, samples = [], 0
+    found: list[list[list[Event]]] = []
+
+    def audio() -> Iterator[Iterable[np.ndarray]]:
+        for source, events in recordings:
+            truth.append(events)
+            yield source.blocks(model.sample_rate)
+
+    lowest = model.with_thresholds(GRID[0]).thresholds
+    state = None
+    for result in run_windows(model.detector, model.weights, lowest, audio(), chunks.CHUNK_SAMPLES):
+        if isinstance(result, SedjaxError):
+            raise result
+        if not result.window.origin:
+            found.append([[] for _ in GRID])
+            state = None
+        state, each = _at_every_threshold(model, state, result)
+        for so_far, events in zip(found[-1], each, strict=True):
+            so_far += events
+        samples += (result.window.origin + result.window.length) * result.window.last
+    return Trials(truth, found, samples_to_seconds(samples, model.sample_rate) / 3600)
+
+
+def _at_every_threshold(model: Model, state: Any, result: Result) -> tuple[Any, list[list[Event]]]:
+    window, named = result.window, partial(model.named, origin=result.window.origin)
+    if getattr(model.detector, "thresholds_filter", False):
+        events = named(result.events)
+        return None, [[event for event in events if event.confidence > t] for t in GRID.tolist()]
+    if state is None:
+        start = model.detector.start(len(model.classes))
+        state = jax.tree.map(lambda leaf: np.broadcast_to(leaf, (len(GRID), *leaf.shape)), start)
+    grid = np.repeat(GRID[:, None], len(model.classes), axis=1).astype(np.float32)
+    chunk = np.int32(window.advance), np.bool(window.last)
+    state, decoded = _decode_each(model.detector, state, result.scores, grid, chunk)
+    rows = itertools.starmap(Events, zip(*jax.device_get(decoded), strict=True))
+    return state, [named(Events(*(field[row.valid] for field in row))) for row in rows]
+
+
+@partial(jax.jit, static_argnames="detector")
+def _decode_each(detector: Any, state: Any, scores: Any, grid: Any, chunk: Any) -> Any:
+    return jax.vmap(detector.decode, (0, None, 0, None))(state, scores, grid, Chunk(*chunk))
