@@ -107,7 +107,10 @@ class Model:
         To end a stream, give it `detector.lag` samples that are not `heard`.
         """
         check_floating(chunk)
-        length, heard = jnp.int32(len(chunk) if length is None else length), jnp.bool(heard)
+        if chunk.ndim != 1:
+            raise UsageError(f"a stream's chunk has one axis, not {chunk.ndim}; batch with vmap")
+        length = jnp.clip(jnp.int32(len(chunk) if length is None else length), 0, len(chunk))
+        heard = jnp.bool(heard)
         chunk = chunk.astype(jnp.float32) if len(chunk) else jnp.zeros(1, jnp.float32)
         return self._streaming.step(self.weights, self.thresholds, state, chunk, length, heard)
 

@@ -14,6 +14,7 @@ from sedjax.cli import options
 from sedjax.cli.console import say
 from sedjax.cli.runtime import start_jax
 from sedjax.errors import UsageError
+from sedjax.settings import check_range
 
 if TYPE_CHECKING:
     from sedjax.listening import Notice
@@ -35,18 +36,23 @@ def listen(
     """Print a line of JSON as each event in live audio starts and ends."""
     if stdin and (rate is None or device is not None):
         raise UsageError("--stdin needs --rate, and takes no --device")
+    if stdin and sys.stdin is None:
+        raise UsageError("--stdin needs a standard input, and it is closed")
     common, named = options.thresholds(threshold)
     start_jax(spread_over_cores=False)
     from sedjax.io import live
+    from sedjax.io.audio.limits import MAX_SAMPLE_RATE, MIN_SAMPLE_RATE
     from sedjax.listening import Listener
     from sedjax.model import load
 
     loaded = load(model).with_thresholds(common).with_thresholds(named)
     loaded.start()  # a model that cannot stream is refused before any microphone is sought
     chosen = int(device) if device and device.isdecimal() else device
-    rate = live.microphone_rate(chosen) if rate is None else rate
+    usual = 0 if stdin else live.microphone_rate(chosen)  # which also refuses a missing device
+    rate = usual if rate is None else rate
+    check_range("--rate", rate, MIN_SAMPLE_RATE, MAX_SAMPLE_RATE, whole=True)
     listener = Listener(loaded, rate)
-    source = live.pipe(sys.stdin.fileno(), rate) if stdin else live.microphone(chosen, rate)
+    source = live.pipe(sys.stdin.fileno()) if stdin else live.microphone(chosen, rate)
     with source as feed, _on_signals(feed.stop):
         say(f"listening at {rate} Hz")
         try:

@@ -4,12 +4,14 @@ import os
 import queue
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sedjax.errors import SedjaxError
+from sedjax.events import samples_to_seconds, seconds_to_samples
 
 READ_BYTES = 2**16
 PIPE_BLOCKS = 8  # a pipe can wait for us
@@ -26,33 +28,30 @@ class Block(NamedTuple):
 class Feed:
     """Blocks in order. After `stop`, which a signal handler may call, those already read follow."""
 
-    def __init__(self, sample_rate: int, capacity: int) -> None:
-        self.sample_rate = sample_rate
-        self.queue: queue.Queue[Block | Exception | None] = queue.Queue(capacity)
+    def __init__(self, capacity: int) -> None:
+        self.queue: queue.Queue[Block] = queue.Queue(capacity)
         self._stopped = False
+        self._fault: Exception | None = None
 
-    def stop(self) -> None:
-        self._stopped = True
+    def stop(self, fault: Exception | None = None) -> None:
+        """The first call's `fault` is raised after the last block."""
+        if not self._stopped:
+            self._fault, self._stopped = fault, True
 
     def __iter__(self) -> Iterator[Block]:
         left = self.queue.maxsize  # once stopped, even if the source runs on
         while left:
             left -= self._stopped
-            try:
-                item = self.queue.get(not self._stopped, POLL_SECONDS)
-            except queue.Empty:
-                continue
-            if item is None:
-                return
-            if isinstance(item, Exception):
-                raise item
-            yield item
+            with suppress(queue.Empty):
+                yield self.queue.get(not self._stopped, POLL_SECONDS)
+        if self._fault:
+            raise self._fault
 
 
 @contextmanager
-def pipe(descriptor: int, sample_rate: int) -> Iterator[Feed]:
+def pipe(descriptor: int) -> Iterator[Feed]:
     """16-bit little-endian mono PCM."""
-    feed = Feed(sample_rate, PIPE_BLOCKS)
+    feed = Feed(PIPE_BLOCKS)
 
     def read() -> None:
         data = b""
@@ -63,8 +62,8 @@ def pipe(descriptor: int, sample_rate: int) -> Iterator[Feed]:
                 feed.queue.put(Block(0, np.frombuffer(data[:whole], "<i2")))
                 data = data[whole:]
         except OSError as error:
-            feed.queue.put(error)
-        feed.queue.put(None)
+            feed.stop(SedjaxError(f"the input failed: {error}"))
+        feed.stop()
 
     threading.Thread(target=read, daemon=True).start()
     yield feed
@@ -82,9 +81,11 @@ def _sounddevice() -> Any:
 
 
 def microphone_rate(device: str | int | None) -> int:
+    """The device's own rate. A device that is not there is refused."""
+    sounddevice = _sounddevice()
     try:
-        return round(_sounddevice().query_devices(device, "input")["default_samplerate"])
-    except (ValueError, _sounddevice().PortAudioError) as error:
+        return round(sounddevice.query_devices(device, "input")["default_samplerate"])
+    except (ValueError, sounddevice.PortAudioError) as error:
         raise SedjaxError(f"no such microphone: {error}") from None
 
 
@@ -92,14 +93,17 @@ def microphone_rate(device: str | int | None) -> int:
 def microphone(device: str | int | None, sample_rate: int) -> Iterator[Feed]:
     """The first channel of an input device."""
     sounddevice = _sounddevice()
-    feed = Feed(sample_rate, round(MICROPHONE_SECONDS / BLOCK_SECONDS))
+    feed = Feed(round(MICROPHONE_SECONDS / BLOCK_SECONDS))
     lost, expected = 0, None
 
     def arrive(samples: np.ndarray, count: int, time: Any, status: Any) -> None:
         nonlocal lost, expected
-        if status.input_overflow and expected is not None:  # only the clock tells how much
-            lost += max(1, round((time.inputBufferAdcTime - expected) * sample_rate))
-        expected = time.inputBufferAdcTime + count / sample_rate
+        # Some host APIs, such as Windows' default, leave the device's time at zero.
+        clocks = np.array([time.inputBufferAdcTime or np.nan, monotonic()])
+        if status.input_overflow and expected is not None:  # only a clock tells how much
+            by_device, by_host = clocks - expected
+            lost += max(1, round((by_host if np.isnan(by_device) else by_device) * sample_rate))
+        expected = clocks + samples_to_seconds(count, sample_rate)
         try:
             feed.queue.put_nowait(Block(lost, samples[:, 0].copy()))
             lost = 0
@@ -109,12 +113,12 @@ def microphone(device: str | int | None, sample_rate: int) -> Iterator[Feed]:
     try:
         with sounddevice.InputStream(
             samplerate=sample_rate,
-            blocksize=round(BLOCK_SECONDS * sample_rate),
+            blocksize=seconds_to_samples(BLOCK_SECONDS, sample_rate),
             device=device,
             channels=1,
             dtype="float32",
             callback=arrive,
-            finished_callback=feed.stop,
+            finished_callback=lambda: feed.stop(SedjaxError("the microphone stopped")),
         ):
             yield feed
     except sounddevice.PortAudioError as error:
