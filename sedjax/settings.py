@@ -26,12 +26,15 @@ def check_range(name: str, value: Any, low: float, high: float, whole: bool = Fa
 def check_ranges(settings: Any) -> None:
     for field in dataclasses.fields(settings):
         if "range" in field.metadata:
-            low, high = field.metadata["range"]
-            whole = isinstance(field.default, int)
-            value = getattr(settings, field.name)
-            check_range(field.name, value, low, high, whole)
-            # A plain number, as JSON cannot hold NumPy's.
-            object.__setattr__(settings, field.name, int(value) if whole else float(value))
+            object.__setattr__(settings, field.name, _checked(field, getattr(settings, field.name)))
+
+
+def _checked(field: dataclasses.Field, value: Any) -> float:
+    """A plain number, as JSON cannot hold NumPy's."""
+    low, high = field.metadata["range"]
+    whole = isinstance(field.default, int)
+    check_range(field.name, value, low, high, whole)
+    return int(value) if whole else float(value)
 
 
 def check_rules(rules: Mapping[str, bool]) -> None:
@@ -48,9 +51,7 @@ def check_changes(settings: Any, changes: Mapping[str, Any]) -> None:
         if name not in fields:
             raise UsageError(f"there is no setting {name!r}; there are {', '.join(fields)}")
         if "range" in fields[name].metadata:
-            check_range(
-                name, value, *fields[name].metadata["range"], isinstance(fields[name].default, int)
-            )  # type: ignore[call-arg]
+            _checked(fields[name], value)
 
 
 def with_changes(settings: Any, changes: Mapping[str, Any]) -> Any:

@@ -85,7 +85,10 @@ def warn_if_crowded(recordings: Sequence[Labelled], separation: float) -> None:
 
 
 def read_passages(recordings: Sequence[Labelled], sample_rate: int) -> list[Passage]:
-    """Cut between events. Of a long archive, only a sample of the empty passages is kept."""
+    """Cut between events, and leave out the silent ones.
+
+    Of a long archive, only a sample of the empty passages is kept.
+    """
     seconds = float(
         np.clip(sum(each.source.duration for each in recordings) / 30, *PASSAGE_SECONDS)
     )
@@ -102,6 +105,9 @@ def read_passages(recordings: Sequence[Labelled], sample_rate: int) -> list[Pass
                 Event(event.onset - start, event.offset - start, event.label) for event in events
             ]
             passages += [Passage(audio, moved, source.name, start)] if len(audio) else []
+    passages = [_without_silent_events(passage, collector) for passage in passages]
+    classes: dict[str, list] = {event.label: [] for each in recordings for event in each.events}
+    collector.finish(classes | clips_in(passages, sample_rate))
     return passages
 
 
@@ -134,19 +140,27 @@ def cut(source: Source, spans: Sequence[Sequence], sample_rate: int) -> list[np.
     return [np.concatenate(pieces) for pieces in parts]
 
 
+def _sound(passage: Passage, event: Event, sample_rate: int) -> np.ndarray:
+    return passage.audio[slice(*(seconds_to_samples(time, sample_rate) for time in event[:2]))]
+
+
+def _without_silent_events(passage: Passage, collector: Collector) -> Passage:
+    """Else a detector would learn to find them in silence, and be validated on them."""
+
+    def is_audible(event: Event) -> bool:
+        name = f"{passage.source} at {passage.start + event.onset:g} s"
+        return collector.is_audible(name, _sound(passage, event, collector.sample_rate))
+
+    return passage._replace(events=list(filter(is_audible, passage.events)))
+
+
 def clips_in(passages: Sequence[Passage], sample_rate: int) -> dict[str, list[np.ndarray]]:
-    """The labelled events by class, sorted by class. Silent ones are left out."""
-    collector = Collector(sample_rate)
+    """The labelled events by class, sorted by class."""
     clips: dict[str, list[np.ndarray]] = {}
     for passage in passages:
         for event in passage.events:
-            onset, offset = (seconds_to_samples(time, sample_rate) for time in event[:2])
-            members, sound = clips.setdefault(event.label, []), passage.audio[onset:offset]
-            if collector.is_audible(
-                f"{passage.source} at {passage.start + event.onset:g} s", sound
-            ):
-                members.append(sound)
-    return collector.finish(dict(sorted(clips.items())))
+            clips.setdefault(event.label, []).append(_sound(passage, event, sample_rate))
+    return dict(sorted(clips.items()))
 
 
 def backgrounds_in(passages: Sequence[Passage], sample_rate: int) -> list[np.ndarray]:

@@ -1,5 +1,6 @@
 """Training examples from labelled recordings, with each event in its real surroundings."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -28,7 +29,7 @@ def gather_stretches(
     """Stretches of `crop` samples. Half the chance is even in time, and half even over classes."""
     bank = pack({"": [passage.audio for passage in passages]})
     numbers = {label: number for number, label in enumerate(classes)}
-    reach = int(crop * (1 + speed)) + 2 * (BLOCK + REACH)
+    reach = crop + (crop // BLOCK + 1) * math.ceil(speed * BLOCK) + 2 * REACH
     count = -(-int(bank.starts[-1] + bank.lengths[-1]) // crop)
     met: list[list[tuple[int, int, int]]] = [[] for _ in range(count)]
     for start, passage in zip(bank.starts.tolist(), passages, strict=True):

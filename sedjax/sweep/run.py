@@ -37,13 +37,7 @@ def run_sweep(
     if unknown := [name for name in variants if name not in model.detector.variants]:
         raise UsageError(f"{model.detector.name} has no front end {unknown[0]!r}")
     samples = seconds_to_samples(scenes.duration, model.sample_rate)
-    plan = Plan(
-        model.detector,
-        variants,
-        samples,
-        scenes.events,
-        devices.on_cpu(),
-    )
+    plan = Plan(model.detector, variants, samples, scenes.events, devices.on_cpu())
     hosts = jax.process_count()
     count = min(devices.available(), math.ceil(scenes.scenes / hosts))
     most = max(1, ROUND_SAMPLES // (samples * len(conditions.keeps) * len(conditions.snrs)))

@@ -67,8 +67,11 @@ def fit_thresholds(
     """With `keep_unheard`, a class that the sounds lack keeps its threshold, but for a rate."""
     clips, recordings, backgrounds = validation
     classes = model.classes
-    model.in_class_order({**clips, **{e.label: [] for each in recordings for e in each.events}})
+    named: Clips = {event.label: [] for recording in recordings for event in recording.events}
+    model.in_class_order({**clips, **named})  # refuses a class that the model lacks
     real = run_trials(model, [*recordings, *(Labelled(source, []) for source in backgrounds)])
+    if false_alarms_per_hour is not None and not real.hours:
+        raise SedjaxError("the backgrounds hold no audio to count false alarms in")
     trials, sounds = real, sum(len(recording.events) for recording in recordings)
     if not recordings:
         scenes = scenes_of(model, clips, _to_mix(backgrounds, model.sample_rate), seed)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sedjax.events import Passage, seconds_to_samples
+from sedjax.io.datasets import SILENCE
 from sedjax.scenes.bank import Clips
 
 logger = logging.getLogger(__name__)
@@ -20,8 +21,8 @@ SHORTEST_SECONDS = 2.0  # of a background's end that is worth holding out
 def _warn_of_too_few(what: str) -> None:
     logger.warning(
         "too few %s to hold any out, so the thresholds and validation figures come from the "
-        "training %s; add some until a class has four",
-        *(what, what),
+        "training sounds; add some until a class has four",
+        what,
     )
 
 
@@ -52,12 +53,14 @@ def split_backgrounds(
     if len(backgrounds) >= FEWEST_SOURCES:
         return _split(backgrounds, np.random.default_rng(seed))
     least = seconds_to_samples(SHORTEST_SECONDS, sample_rate)
-    ends = [int(HELD_OUT * len(sound)) for sound in backgrounds]
-    pairs = [
-        np.split(s, [len(s) - end * (end >= least)])
-        for s, end in zip(backgrounds, ends, strict=True)
-    ]
-    return [pair[0] for pair in pairs], [pair[1] for pair in pairs if pair[1].any()]
+    kept, held = [], []
+    for sound in backgrounds:
+        first, end = np.split(sound, [len(sound) - int(HELD_OUT * len(sound))])
+        # Mixing scales a background by its power, so neither part may be silent.
+        spared = len(end) >= least and all(np.abs(part).max() > SILENCE for part in (first, end))
+        kept.append(first if spared else sound)
+        held += [end] if spared else []
+    return kept, held
 
 
 def split_passages(passages: Sequence[Passage], seed: int) -> tuple[list[Passage], list[Passage]]:

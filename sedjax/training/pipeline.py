@@ -12,15 +12,11 @@ import jax
 import numpy as np
 
 from sedjax import devices
-from sedjax.detectors import DEFAULT, built_in
+from sedjax.detectors import DEFAULT, DETECTORS, built_in
 from sedjax.detectors.protocol import Detector
 from sedjax.errors import UsageError
 from sedjax.io.atomic import check_replaceable
-from sedjax.io.datasets import (
-    Backgrounds,
-    Examples,
-    PathLike,
-)
+from sedjax.io.datasets import Backgrounds, Examples, PathLike
 from sedjax.io.model_folder import CONTENTS
 from sedjax.model import Model, Record
 from sedjax.scenes.ingredients import Material
@@ -54,7 +50,11 @@ def train(
     """
     detector = built_in(detector) if isinstance(detector, str) else detector
     if preset not in detector.presets:
-        raise UsageError(f"there is no preset {preset!r}; there are {', '.join(detector.presets)}")
+        others = [name for name, kind in DETECTORS.items() if preset in kind.presets]
+        raise UsageError(
+            f"{detector.name} has no preset {preset!r}, only {', '.join(detector.presets)}"
+            + (f"; these detectors have it: {', '.join(others)}" if others else "")
+        )
     changes = {**detector.presets[preset], **(settings or {})}
     check_changes(detector, changes)
     check_range("seed", seed, 0, MAX_SEED, whole=True)
