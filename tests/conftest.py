@@ -124,3 +124,20 @@ def tone_model(tone_folders):
     from tests import tones
 
     return sedjax.train(tone_folders, detector=tones.ToneDetector())
+
+
+@pytest.fixture(scope="session")
+def causal_model():
+    """A `causal` that knows the two pitches of `tiny`."""
+    import sedjax
+    from tests import tiny, tiny_causal
+
+    return sedjax.train(tiny.sources(), settings=tiny_causal.SETTINGS)
+
+
+@pytest.fixture(scope="session")
+def causal_folder(causal_model, tmp_path_factory):
+    """`causal_model`, saved. Copy it before changing it."""
+    path = tmp_path_factory.mktemp("saved") / "causal"
+    causal_model.save(path)
+    return path

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from sedjax.detectors import TwoStage
+from sedjax.io.audio import open_audio
 from sedjax.model import Model
 
 RATE, HOP, STEP = 4000, 80, 320
@@ -58,6 +59,10 @@ def noise(*shape, seed=0):
 
 
 CLIPS = {label: [tone(hertz, 0.3), tone(hertz, 0.6)] for label, hertz in PITCHES.items()}
+
+
+def sources(clips=CLIPS, rate=RATE):
+    return {label: [open_audio(sound, rate) for sound in clips[label]] for label in clips}
 
 
 def random_like(shapes):

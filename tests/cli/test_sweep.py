@@ -1,8 +1,12 @@
 import csv
+import re
+
+import pytest
 
 import sedjax
 from sedjax.scenes import SceneSettings
 from sedjax.sweep import Conditions, run_sweep
+from tests import tiny, tiny_causal, tones
 
 
 def test_sweep_writes_the_librarys_counts_and_a_report(
@@ -22,3 +26,12 @@ def test_sweep_writes_the_librarys_counts_and_a_report(
     counts = [(row["front_end"], int(row["hits"]), int(row["detections"])) for row in rows]
     assert counts == [(cell.front_end, cell.hits, cell.detections) for cell in result]
     assert f"{result.best('energy', 0.5, -3.0).f1:.3f}" in outcome.out
+
+
+def test_a_streaming_model_is_swept_and_its_delay_is_printed(run, causal_folder, tmp_path):
+    clips = tones.write_folders(tmp_path / "clips", tiny.CLIPS, tiny.RATE)
+    options = "--scenes 4 --duration 20 --events 5 --snr clean,0,-10 --keep 1"
+    outcome = run("sweep", causal_folder, clips, "--out", tmp_path / "out", *options.split())
+    assert outcome.code == 0
+    delay = re.search(r"median delay of causal: (\d+) ms \(clean\)", outcome.out)
+    assert int(delay[1]) == pytest.approx(1000 * tiny_causal.SETTINGS["delay"], abs=50)

@@ -10,6 +10,8 @@ from sedjax.io.audio import write_audio
 from sedjax.scenes import procedural_clips
 from tests import tones
 
+SEED_CNN = "--detector=seed-cnn"
+
 
 @pytest.fixture
 def train_tones(run, monkeypatch, tmp_path):
@@ -26,7 +28,7 @@ def train_tones(run, monkeypatch, tmp_path):
 
 def test_the_same_seed_writes_the_same_model(run, clip_folders, model, model_folder, tmp_path):
     changes = [f"--set={key}={getattr(model.detector, key)}" for key in ("steps", "batch_size")]
-    outcome = run("train", clip_folders, "--out", tmp_path / "model", *changes)
+    outcome = run("train", clip_folders, "--out", tmp_path / "model", SEED_CNN, *changes)
     assert (outcome.code, outcome.out) == (0, "")
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
     for file in model_folder.iterdir():
@@ -40,7 +42,7 @@ def test_lopsided_classes_of_mixed_rates_with_a_silent_clip_are_learned(run, tmp
     knocks = procedural_clips(100, 16_000, 0)["knock"]
     tones.write_folders(tmp_path / "clips", {"knock": [*knocks, np.zeros(800)]}, 16_000)
     changes = ["--set=steps=100", "--set=batch_size=32"]
-    outcome = run("train", tmp_path / "clips", "--out", tmp_path / "model", *changes)
+    outcome = run("train", tmp_path / "clips", "--out", tmp_path / "model", SEED_CNN, *changes)
     assert outcome.code == 0
     assert "100.wav" in outcome.err
 
@@ -60,7 +62,7 @@ def test_validation_clips_are_used_and_none_is_held_out(train_tones, tone_folder
     held = tones.write_folders(tmp_path / "held", {"low": tones.CLIPS["low"][:3]})
     training = train_tones(tone_folders, "--validation", held)["training"]
     assert training["clips"] == {"high": 4, "low": 4}
-    assert training["validation"]["clips"] == 3
+    assert training["validation"]["sounds"] == 3
 
 
 def test_labelled_recordings_train_a_model_that_finds_their_events(train_tones, tmp_path):

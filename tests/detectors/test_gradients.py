@@ -11,15 +11,16 @@ import numpy as np
 import pytest
 
 from sedjax import Event
-from sedjax.detection.losses import detection_loss, event_arrays
+from sedjax.detection.losses import event_arrays
 from sedjax.detectors import SeedCnn
 from sedjax.detectors.seed_learned import LearnedSeedCnn
-from tests import tiny, tiny_seed_cnn
+from tests import tiny, tiny_causal, tiny_seed_cnn
 
 DETECTORS = [
     SeedCnn(**tiny_seed_cnn.SETTINGS),
     LearnedSeedCnn(**tiny_seed_cnn.SETTINGS, pcen=1),
     tiny.detector(unet_levels=1),
+    tiny_causal.detector(),
 ]
 SECONDS = 1.28
 
@@ -35,8 +36,7 @@ def scene(model, onset, label):
 def loss(model, inputs, events):
     params = {name: part for name, part in inputs.items() if name != "audio"}
     model = dataclasses.replace(model, weights=model.weights._replace(params=params))
-    closed_set = getattr(model.detector, "closed_set", False)
-    return detection_loss(model.scores(inputs["audio"]), events, closed_set)
+    return model.loss(inputs["audio"], events)
 
 
 @pytest.fixture(scope="module", params=DETECTORS, ids=lambda detector: detector.name)

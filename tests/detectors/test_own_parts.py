@@ -52,12 +52,8 @@ class Own(UpsideDown, LearnedSeedCnn):
 
 @pytest.fixture(scope="module")
 def trained():
-    data = {
-        label: [sedjax.open_audio(sound, tiny.RATE) for sound in sounds]
-        for label, sounds in tiny.CLIPS.items()
-    }
     detector = Own(**tiny_seed_cnn.SETTINGS, offset=100.0, learning_rate=0.1)
-    return sedjax.train(data, detector=detector)
+    return sedjax.train(tiny.sources(), detector=detector)
 
 
 def test_every_part_is_trained_by_the_users_loss(trained):

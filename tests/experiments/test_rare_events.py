@@ -133,14 +133,16 @@ def test_the_script_gives_each_arm_and_seed_its_own_figures(script, monkeypatch,
     clips = tones.write_folders(tmp_path / "clips", {"beep": [tiny.tone(1500, 0.3)]}, RATE)
     write_audio(tmp_path / "hum/a.wav", tiny.tone(50, 1, 16_000), 16_000)
     folders = [clips, tmp_path / "hum"] * 2
+    sizes = {"seeds": 2, "causal_seeds": 1, "mixtures": 24}
     script("rare_events").main(
-        Namespace(dcase=None, stand_in=folders, out=tmp_path, preset="quick", seeds=2, mixtures=24)
+        Namespace(dcase=None, stand_in=folders, out=tmp_path, preset="quick", **sizes)
     )
     out = capsys.readouterr().out
     assert out.startswith("A stand-in")
-    assert {row[0]: row[2] for row in rows_of(out)[-3:]} == {
+    assert {row[0]: row[2] for row in rows_of(out)[-4:]} == {
         "CRNN alone": "0.000, 0.000",
         "two-stage, λ = 0": "1.000, 0.000",
         "two-stage, WMT": "1.000, 1.000",
+        "causal": "1.000",
     }
     assert "whole mixture: 0.0, 0.0 dB" in out

@@ -3,7 +3,7 @@ from html.parser import HTMLParser
 
 import numpy as np
 
-from sedjax.report.sweep_figures import f1_by_earliness, precision_recall
+from sedjax.report.sweep_figures import f1_by_delay, f1_by_earliness, precision_recall
 from sedjax.report.sweep_page import write_sweep
 from sedjax.report.sweep_tables import f1_table
 from sedjax.scenes import SceneSettings
@@ -12,12 +12,16 @@ from tests import tones
 
 # 20 references and 20 detections everywhere, so that F1 is hits / 20.
 HITS = np.reshape([[19, 2, 3], [4, 15, 6], [11, 8, 9], [0, 7, 1]], (2, 2, 1, 3))
+# Without noise, two sounds are named after 30 ms and one after 50; in noise, all six after 90.
+DELAYS = np.zeros((2, 2, 1, 101), int)
+DELAYS[0, 0, 0, [30, 50]], DELAYS[0, 1, 0, 90] = (2, 1), 6
 RESULT = SweepResult(
     ("tones",),
     Conditions(keeps=(1.0, 0.125), snrs=(None, 0.0), thresholds=(0.2, 0.6)),
     SceneSettings(scenes=2, duration=3.0, events=10),
     HITS,
     np.full_like(HITS, 20),
+    DELAYS,
 )
 PUBLISHED = {("tones", 0.125, None): 0.123}
 
@@ -47,7 +51,7 @@ def test_the_page_needs_no_other_file_and_class_names_stay_text(tone_model, tmp_
     page = report(tmp_path / "out", tone_model, classes)
     assert "script" not in page.tags
     assert all(label in page.text for label in classes)
-    assert len(page.links) == 3
+    assert len(page.links) == 4
     assert all(link.startswith("data:image/png;base64,iVBOR") for link in page.links)
     assert all(figure in page.text for figure in ("0.950", "0.750", "0.450", "0.123"))
 
@@ -70,3 +74,11 @@ def test_the_figures_plot_the_counts():
     assert lines(precision_recall(RESULT)) == {"clean": [0.95, 0.1], "0 dB": [0.2, 0.75]}
     by_earliness = lines(f1_by_earliness(RESULT, {}))
     assert (by_earliness["clean"], by_earliness["0 dB"]) == ([0.95, 0.55], [0.75, 0.35])
+
+
+def test_the_delay_figure_rises_to_the_models_own_f1_as_labels_come_in_time():
+    clean, noisy = f1_by_delay(RESULT).axes[0].lines
+    assert clean.get_label() == "clean: median never"
+    seconds = [0.029, 0.03, 0.05, 0.09]
+    assert np.interp(seconds, *clean.get_data()).tolist() == [0, 0.1, 0.15, 0.15]
+    assert np.interp(seconds, *noisy.get_data()).tolist() == [0, 0, 0, 0.3]

@@ -6,11 +6,13 @@ import jax
 import numpy as np
 import pytest
 
+from sedjax import Listener
 from sedjax.errors import SedjaxError, UsageError
 from sedjax.features import stft
 from sedjax.scenes import SceneSettings, procedural_clips, synthesize
 from sedjax.sweep import Conditions, SweepResult, run_sweep
-from tests import reference, tones
+from sedjax.sweep.scene import TOLERANCE_SECONDS
+from tests import reference, tiny, tones
 
 CONDITIONS = Conditions(keeps=(1.0, 0.125), snrs=(None, 10.0, -10.0), thresholds=(0.02, 0.3, 0.9))
 SCENES = SceneSettings(scenes=5, duration=8.0, events=5, seed=3)
@@ -21,7 +23,7 @@ def marks_of(model, audio, thresholds, variant):
     detector = model.detector
     features = detector.features(model.weights, stft(audio, detector.framing))
     scores = detector.scores(model.weights, features, jax.numpy.int32(len(audio)), variant)
-    return scores.positions, [detector.marks(scores, row) for row in thresholds]
+    return [detector.marks(scores, row) for row in thresholds]
 
 
 def plain_counts(model, clips):
@@ -32,13 +34,10 @@ def plain_counts(model, clips):
         for audio, events in synthesize(clips, rate, SCENES, keep, snr):
             truth = [(round(e.onset * rate), round(e.offset * rate), e.label) for e in events]
             for variant in model.detector.variants:
-                at, marks = jax.device_get(
-                    marks_of(model, audio, [*rows, model.thresholds], variant)
-                )
+                marks = jax.device_get(marks_of(model, audio, [*rows, model.thresholds], variant))
                 for threshold, marked in zip([*CONDITIONS.thresholds, None], marks, strict=True):
-                    found = [
-                        (at[step], model.classes[label]) for step, label in np.argwhere(marked)
-                    ]
+                    at = np.broadcast_to(marked.positions, marked.found.shape)
+                    found = [(at[i, j], model.classes[j]) for i, j in np.argwhere(marked.found)]
                     total = counts.setdefault((variant, keep, snr, threshold), [0, 0])
                     total[0] += reference.hits(found, truth, rate // 10)
                     total[1] += len(found)
@@ -110,7 +109,7 @@ def test_conditions_may_be_numpy_numbers():
 def test_figures_follow_from_the_counts(tmp_path):
     conditions = Conditions((0.5,), (None,), (0.1, 0.5, 0.9))
     hits, detections = np.reshape([[20, 15, 0, 16], [80, 20, 0, 16]], (2, 1, 1, 1, 4))
-    result = SweepResult(("shape",), conditions, SCENES, hits, detections)
+    result = SweepResult(("shape",), conditions, SCENES, hits, detections, np.zeros((1, 1, 1, 9)))
     assert result.best("shape", 0.5, None).threshold == 0.5
     assert result.own("shape", 0.5, None).f1 == pytest.approx(32 / 41)
 
@@ -126,3 +125,35 @@ def test_figures_follow_from_the_counts(tmp_path):
         [0.9, 0, 0, 25, 0, 0, 0],
     ]
     np.testing.assert_allclose(np.array(rows)[:, 3:].astype(float), expected, atol=1e-5)
+
+
+def heard_delays(model, audio, events, lead):
+    """Each event's delay in milliseconds as a listener has it, and how many events it names."""
+    listener = Listener(model)
+    starts = [n for n in listener.push(audio) + listener.close() if n.kind == "start"]
+
+    def delay(event):
+        first, stop = event.onset - TOLERANCE_SECONDS, event.offset + TOLERANCE_SECONDS
+        own = [n for n in starts if n.event.label == event.label and first <= n.event.onset < stop]
+        return 1000 * max(own[0].decided_at - event.onset - lead, 0) if own else np.inf
+
+    return list(map(delay, events)), len(starts)
+
+
+def test_delays_run_from_the_audible_onset_to_when_a_listener_names_the_sound(causal_model):
+    lead, snrs = 0.25, (None, -21.0, -40.0)
+    padding = round(lead * tiny.RATE), 2000
+    clips = {label: [np.pad(sounds[0], padding)] for label, sounds in tiny.CLIPS.items()}
+    scenes = SceneSettings(scenes=9, duration=6.0, events=1)
+    result = run_sweep(causal_model, clips, scenes, Conditions((1.0,), snrs, (0.5,)))
+    for snr in snrs:
+        each = synthesize(clips, tiny.RATE, scenes, 1.0, snr)
+        delays, counts = zip(*(heard_delays(causal_model, *s, lead) for s in each), strict=True)
+        delays, f1 = np.ravel(delays), result.f1_by_delay("causal", 1.0, snr)
+        # The tone's first sample is zero, so it is audible a sample late.
+        allowed = np.arange(len(f1))[:, None] + 1000 / tiny.RATE + 1e-6
+        np.testing.assert_allclose(f1, 2 * (delays <= allowed).sum(axis=1) / (sum(counts) + 9))
+        median = result.median_delay("causal", 1.0, snr)
+        assert 1000 * median == pytest.approx(np.median(delays), abs=1)
+    assert 0.05 < result.median_delay("causal", 1.0, None) < 0.2
+    assert result.median_delay("causal", 1.0, -40.0) == np.inf

@@ -1,4 +1,5 @@
 import errno
+import re
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 import sedjax
 from sedjax.errors import SedjaxError, UsageError
 from sedjax.io.audio import write_audio
+from sedjax.training.trials import GRID
 from tests import tones
 
 DETECTOR = tones.ToneDetector()
@@ -46,8 +48,10 @@ def test_training_runs_every_phase_and_records_it(tone_model):
     assert tone_model.weights.statistics["steps"] == 300
     assert rows[-1]["loss"] < rows[0]["loss"] / 2
     assert last["f1"] > 0.8
-    assert tone_model.thresholds.tolist() == pytest.approx([last["threshold"]] * 2)
-    assert (tone_model.record.training["clips"], last["clips"]) == ({"high": 3, "low": 3}, 2)
+    training = tone_model.record.training
+    assert (training["clips"], training["validation"]["sounds"]) == ({"high": 3, "low": 3}, 2)
+    assert training["validation"]["f1"] == last["f1"]
+    assert np.isin(tone_model.thresholds, np.float32(GRID)).all()
 
 
 def test_another_seed_gives_other_weights(tone_folders, tone_model):
@@ -126,7 +130,7 @@ def test_one_clip_a_class_trains_and_says_what_to_add(caplog):
     clips = {label: [sedjax.open_audio(tones.CLIPS[label][0], tones.RATE)] for label in tones.CLIPS}
     model = train(clips)
     assert model.record.training["clips"] == {"high": 1, "low": 1}
-    assert "add clips" in caplog.text
+    assert re.search("too few clips.*add", caplog.text)
 
 
 def test_backgrounds_are_the_noise_that_the_threshold_is_chosen_in(

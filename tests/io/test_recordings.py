@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from sedjax.errors import SedjaxError
+from sedjax.events import Event, Passage
+from sedjax.io import recordings
+from sedjax.io.audio import open_audio, write_audio
+from sedjax.io.datasets import read_backgrounds
+from sedjax.io.recordings import (
+    GUARD_SECONDS,
+    PASSAGE_SECONDS,
+    Labelled,
+    backgrounds_in,
+    clips_in,
+    open_labelled,
+    read_passages,
+    warn_if_crowded,
+)
+from tests.tones import RATE, tone, write_folders
+
+LOW, HIGH = tone("low", 1), tone("high", 1)
+NOISE = np.random.default_rng(0).uniform(-0.5, 0.5, 100 * RATE).astype(np.float32)
+
+
+def labelled_clips(folders, labels):
+    return [clips_in(read_passages(each, RATE), RATE) for each in open_labelled(folders, labels)]
+
+
+def write_labels(path, rows):
+    lines = ["filename onset offset event_label", *rows]
+    path.write_text("".join(line.replace(" ", "\t") + "\n" for line in lines))
+    return path
+
+
+def test_labelled_events_are_cut_out_of_their_recordings(tmp_path, caplog):
+    audio = np.random.default_rng(0).uniform(-0.5, 0.5, 200 * RATE).astype(np.float32)
+    write_folders(tmp_path, {"audio": [audio, LOW, LOW]})
+    rows = [
+        "0.wav 1.5 150.25 long",
+        "0.wav 0 2 a",
+        "0.wav 199.5 200.05 a",
+        "0.wav 7 7 point",
+        "1.wav",
+    ]
+    labels = write_labels(tmp_path / "labels.tsv", rows)
+    (clips,) = labelled_clips([tmp_path / "audio"], labels)
+    whole = read_backgrounds(tmp_path / "audio", RATE)[0]
+    expected = {"a": [whole[:2000], whole[199_500:]], "long": [whole[1500:150_250]]}
+    np.testing.assert_equal(clips, expected | {"point": [whole[6900:7100]]})
+    assert "2.wav" in caplog.text
+
+
+@pytest.mark.parametrize("validation", ["held", "train/held"])
+def test_one_label_file_serves_training_and_validation(tmp_path, validation):
+    write_folders(tmp_path, {"train": [LOW], validation: [HIGH]})
+    rows = ["train/0.wav 0 0.5 low", f"{validation}/0.wav 0 0.5 high"]
+    labels = write_labels(tmp_path / "labels.tsv", rows)
+    sets = labelled_clips([tmp_path / "train", tmp_path / validation], labels)
+    assert [list(clips) for clips in sets] == [["low"], ["high"]]
+
+
+def test_labels_without_an_event_are_refused(tmp_path):
+    write_folders(tmp_path, {"audio": [LOW]})
+    with pytest.raises(SedjaxError, match=r"labels\.tsv.*no event"):
+        open_labelled([tmp_path / "audio"], write_labels(tmp_path / "labels.tsv", ["0.wav"]))
+
+
+@pytest.mark.parametrize(("separation", "warns"), [(0.4, False), (0.6, True)])
+def test_events_too_close_for_the_detector_are_warned_of(tmp_path, caplog, separation, warns):
+    write_audio(tmp_path / "audio" / "a.wav", np.sin(np.arange(3.0 * RATE)), RATE)
+    (tmp_path / "a.txt").write_text("".join(f"{at}\t{at + 0.1}\tx\n" for at in (0, 0.5, 1)))
+    warn_if_crowded(open_labelled([tmp_path / "audio"], tmp_path / "a.txt")[0], separation)
+    assert ("2 of 3 events" in caplog.text) == warns
+
+
+@given(
+    st.integers(100, len(NOISE)),
+    st.lists(st.tuples(st.floats(0, 1), st.sampled_from([1, 50, 900, 30_000])), max_size=30),
+)
+def test_passages_make_up_the_recording_and_each_event_lies_whole_in_one(samples, places):
+    firsts = [(round(place * (samples - 1)), length) for place, length in places]
+    events = sorted(Event(at / RATE, min(at + n, samples) / RATE, str(n)) for at, n in firsts)
+    source = open_audio(NOISE[:samples], RATE)
+    passages = read_passages([Labelled(source, events)], RATE)
+    assert_array_equal(np.concatenate([p.audio for p in passages]), source.read(RATE))
+    found = [(p, event) for p in passages for event in p.events]
+    assert [event.label for _, event in found] == [event.label for event in events]
+    assert_allclose([np.add(e[:2], p.start) for p, e in found], [e[:2] for e in events], atol=1e-9)
+    assert all(e.onset >= 0 and e.offset * RATE <= len(p.audio) + 1 for p, e in found)
+    empty = [len(p.audio) / RATE for p in passages if not p.events]
+    assert max(empty, default=0) <= 1.5 * PASSAGE_SECONDS[1]
+
+
+def test_silent_events_are_left_out_and_a_silent_class_is_named(caplog):
+    source, events = (
+        open_audio(np.pad(LOW, (0, RATE)), RATE),
+        [Event(0, 1, "a"), Event(1.5, 2, "a")],
+    )
+    (passage,) = read_passages([Labelled(source, events)], RATE)
+    assert passage.events == events[:1] and "at 1.5 s" in caplog.text
+    with pytest.raises(SedjaxError, match=r"hush.*add"):
+        read_passages([Labelled(source, [events[0], Event(1.5, 2, "hush")])], RATE)
+
+
+def test_a_long_archive_keeps_every_event_and_a_spread_of_its_empty_time(monkeypatch):
+    monkeypatch.setattr(recordings, "EMPTY_SECONDS", 50)
+    source = open_audio(NOISE, RATE)
+    sets = [Labelled(source, [Event(at, at + 1, "a") for at in range(5, 100, 40)])] * 4
+    passages = read_passages([*sets, Labelled(open_audio(NOISE[:RATE], RATE), [])], RATE)
+    assert sum(len(passage.events) for passage in passages) == 12
+    empty = [passage for passage in passages if not passage.events]
+    assert 30 <= sum(len(passage.audio) for passage in empty) / RATE <= 60
+    assert np.ptp([passage.start for passage in empty]) > 50
+
+
+def test_background_is_the_long_stretches_that_no_event_is_near():
+    events = [Event(2, 6, "long"), Event(3, 4, "inside"), Event(6.5, 7, "soon after")]
+    audio, guard = NOISE[: 10 * RATE], round(GUARD_SECONDS * RATE)
+    found = backgrounds_in([Passage(audio, events, "a", 0), Passage(0 * audio, [], "b", 0)], RATE)
+    np.testing.assert_equal(found, [audio[: 2 * RATE - guard], audio[7 * RATE + guard :]])

@@ -1,0 +1,53 @@
+import jax
+import numpy as np
+import pytest
+
+from sedjax.events import Event, Passage
+from sedjax.scenes.passages import draw_passage, gather_stretches
+from sedjax.scenes.playback import REACH
+from sedjax.scenes.tracks import Draws
+
+RATE, CROP, SPEED = 1000, 700, 1.09
+LEVELS = {"click": 1, "long": 2, "rare": 4}  # so that a sum tells which are on
+
+
+def passage(seconds, events):
+    audio = np.zeros(round(seconds * RATE), np.float32)
+    for onset, offset, label, _ in events:
+        audio[round(onset * RATE) : round(offset * RATE)] += LEVELS[label]
+    return Passage(audio, events, "a.wav", 0.0)
+
+
+@pytest.fixture(scope="module")
+def drawn():
+    clicks = [Event(at, at + 0.03, "click") for at in np.arange(0, 20, 0.25)]
+    passages = [
+        passage(20, sorted([*clicks, Event(3.1, 15, "long")])),
+        passage(30, []),
+        passage(0.3, [Event(0.1, 0.3, "rare")]),
+    ]
+    stretches = gather_stretches(passages, list(LEVELS), RATE, CROP, SPEED)
+    draw = jax.vmap(lambda key, data: draw_passage(Draws(key), data, SPEED, CROP), (0, None))
+    return jax.device_get(jax.jit(draw)(jax.random.split(jax.random.key(0), 600), stretches))
+
+
+def on(placed, time):
+    return (placed.onsets[..., None] <= time) & (time < placed.offsets[..., None])
+
+
+def test_a_crop_holds_its_events_where_they_are_placed_and_no_others(drawn):
+    audio, placed = drawn
+    time, levels = np.arange(CROP), np.array(list(LEVELS.values()))[placed.labels]
+    expected = (on(placed, time) * levels[..., None]).sum(axis=1)
+    edges = np.concatenate([placed.onsets, placed.offsets], axis=1)
+    clear = (np.abs(edges[..., None] - time) > REACH + 1).all(axis=1)
+    clear[:, :REACH] = clear[:, -REACH:] = False  # an event just outside rings in
+    assert clear.mean() > 0.8 and set(expected[clear]) == {0, 1, 2, 3, 4}
+    np.testing.assert_allclose(audio[clear], expected[clear], atol=0.02)
+
+
+def test_a_rare_class_comes_far_more_often_than_its_share_of_the_time(drawn):
+    _, placed = drawn
+    heard = on(placed, np.arange(CROP)).any(axis=2)
+    assert (heard & (placed.labels == 2)).any(axis=1).mean() > 0.06
+    assert 0.15 < np.mean(~heard.any(axis=1)) < 0.5

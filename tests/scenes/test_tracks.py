@@ -1,0 +1,107 @@
+import dataclasses
+from functools import cache, partial
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from sedjax.scenes.ingredients import Material, gather_ingredients
+from sedjax.scenes.playback import REACH
+from sedjax.scenes.tracks import Variety, draw_mixture
+from tests.tiny import PITCHES, RATE, noise, tone
+
+SAMPLES = 2 * RATE
+TIME = np.arange(SAMPLES)
+EBR = 3.0
+VARIETY = Variety(
+    event_chance=0.4,
+    distractor_chance=0.0,
+    layer_chance=0.0,
+    quiet_chance=0.0,
+    ebr=(EBR, EBR),
+    speed=1.25,
+)
+CASES = {  # the seconds of a sound, and how the variety differs
+    "usual": (0.5, {}),
+    "clicks": (0.01, {"slots": 6, "event_chance": 0.1}),
+    "long and cut": (60, {"slots": 2, "cut_chance": 0.3, "shortest_cut": 200}),
+}
+
+
+def drawer(case):
+    variety = dataclasses.replace(VARIETY, **CASES[case][1])
+    draw = jax.vmap(lambda key, sounds: draw_mixture(key, sounds, variety, SAMPLES), (0, None))
+    return partial(jax.jit(draw), jax.random.split(jax.random.key(0), 300))
+
+
+@cache
+def drawn(case):
+    """Of padded clips, over a short background that swells and fades by 20 dB."""
+    seconds, _ = CASES[case]
+    clips = {label: [np.pad(tone(hertz, seconds), RATE)] for label, hertz in PITCHES.items()}
+    swelling = noise(6000) * np.float32(0.01 + 0.09 * np.hanning(6000))
+    return jax.device_get(drawer(case)(gather_ingredients(Material(clips, [swelling]), RATE)))
+
+
+def spans(placed, margin=0):
+    """`[mixtures, events, samples]`: where each event lies."""
+    onsets, offsets = placed.onsets[..., None], placed.offsets[..., None]
+    return (onsets - margin <= TIME) & (offsets + margin > TIME) & (offsets > onsets)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_events_sound_where_they_are_placed_and_nowhere_else(case):
+    clean, background, placed = drawn(case)
+    # Interpolation rings for a few samples into a clip's own quiet.
+    assert np.abs(clean[~spans(placed, margin=2 * REACH).any(axis=1)]).max() < 1e-20
+    assert np.mean(clean[spans(placed).any(axis=1)] != 0) > 0.99
+    assert np.isfinite([clean, background]).all()
+
+
+def test_events_are_heard_over_a_background_that_is_mostly_silent():
+    clips = {"one sample": [np.float32([0.5])], "tone": [tone(600, 0.5)]}
+    sounds = gather_ingredients(Material(clips, [np.pad(0.1 * noise(30), 20_000)]), RATE)
+    clean, background, placed = jax.device_get(drawer("usual")(sounds))
+    assert np.isfinite([clean, background]).all()
+    assert np.abs(clean).max(axis=1)[spans(placed).any(axis=(1, 2))].min() > 1e-10
+
+
+@pytest.mark.parametrize("case", ["usual", "clicks"])
+def test_events_come_as_often_as_asked(case):
+    chance = CASES[case][1].get("event_chance", VARIETY.event_chance)
+    assert spans(drawn(case)[2]).any(axis=2).mean() == pytest.approx(chance, rel=0.17)
+
+
+def test_a_sound_far_longer_than_a_mixture_is_heard_starting_lasting_and_ending():
+    inside = spans(drawn("long and cut")[2])
+    ends = {tuple(row) for row in inside[inside.any(axis=2)][:, [0, -1]].tolist()}
+    assert ends == {(False, True), (True, True), (True, False), (False, False)}
+
+
+def lone_events(case, label):
+    """Of mixtures with one event: its audio, the background under it, and its length."""
+    clean, background, placed = drawn(case)
+    for row, inside in enumerate(spans(placed)):
+        (slots,) = np.nonzero(inside.any(axis=1))
+        if placed.labels[row, slots].tolist() == [list(PITCHES).index(label)]:
+            length = (placed.offsets - placed.onsets)[row, slots[0]]
+            yield clean[row], background[row, inside[slots[0]]], length
+
+
+@pytest.mark.parametrize("label", PITCHES)
+def test_one_speed_changes_an_events_pitch_and_its_length(label):
+    cleans, _, lengths = zip(*lone_events("usual", label), strict=True)
+    pitches = np.abs(np.fft.rfft(cleans)).argmax(axis=1) * RATE / SAMPLES
+    speeds = 0.5 * RATE / np.array(lengths)
+    assert_allclose(pitches, PITCHES[label] * speeds, rtol=0.01)
+    assert_allclose([min(speeds), max(speeds)], [0.8, 1.25], atol=0.07)
+
+
+@pytest.mark.parametrize("label", PITCHES)
+@pytest.mark.parametrize("case", CASES)
+def test_an_event_has_its_ebr_whatever_its_pitch_and_length(case, label):
+    ratios = [np.linalg.norm(a) / np.linalg.norm(b) for a, b, _ in lone_events(case, label)]
+    errors = np.abs(20 * np.log10(ratios) - EBR)
+    # The background is measured in blocks, which are longer than a click, or an event's last bit.
+    assert len(errors) > 10 and np.percentile(errors, 50 if case == "clicks" else 90) < 1

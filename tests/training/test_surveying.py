@@ -1,0 +1,86 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from sedjax import Event, open_audio
+from sedjax.detectors import Causal
+from sedjax.errors import UsageError
+from sedjax.events import Survey
+from sedjax.io.recordings import Labelled
+from sedjax.training.preparing import prepare
+from sedjax.training.surveying import LONGEST_SECONDS, survey_clips, survey_recordings
+from tests import tiny
+
+BANDS = [(1000, 200), (8000, 3000), (44_100, 1000), (44_100, 15_000), (384_000, 110_000)]
+LENGTHS = [[0.005], [0.05], [0.05, LONGEST_SECONDS], [0.3], [1.0], [LONGEST_SECONDS]]
+SURVEYS = [
+    Survey(*band, seconds, spread)
+    for band, seconds, spread in itertools.product(BANDS, LENGTHS, [None, 0.0, 20.0])
+]
+
+
+def padded(hertz, seconds, rate):
+    return open_audio(np.pad(tiny.tone(hertz, seconds, rate), rate // 4), rate)
+
+
+def suited(survey, **given):
+    return Causal(**Causal().suited_to(survey, given))
+
+
+@pytest.mark.parametrize(("rate", "hertz"), BANDS)
+def test_clips_are_measured_at_their_own_rates_without_their_quiet_ends(rate, hertz):
+    clips = {"click": [padded(hertz, 0.05, rate)], "hum": [padded(100, 2, 1000)] * 30}
+    survey = survey_clips(clips)
+    assert (survey.sample_rate, survey.hertz) == (rate, pytest.approx(hertz, rel=0.05))
+    assert survey.seconds == pytest.approx([0.05, 2], abs=0.003)
+
+
+def test_a_sound_of_minutes_counts_as_long_and_silence_as_nothing():
+    long, silent = padded(100, 200, 1000), open_audio(np.zeros(900), 1000)
+    survey = survey_clips({"long": [silent, long], "silent": [silent], "none": []})
+    assert survey.seconds == pytest.approx([LONGEST_SECONDS], abs=0.3)
+    assert survey_clips({"silent": [silent]}) is None
+
+
+def test_recordings_are_measured_within_their_labels():
+    audio = np.concatenate([tiny.tone(1800, 1), tiny.tone(900, 0.1), tiny.tone(300, 100)])
+    events = [Event(1, 1.1, "short"), Event(1.1, 101, "long")]
+    survey = survey_recordings([Labelled(open_audio(audio, tiny.RATE), events)])
+    assert survey.hertz == pytest.approx(900, rel=0.05)
+    assert survey.seconds == pytest.approx([0.1, LONGEST_SECONDS])
+
+
+def test_the_settings_hold_every_sounds_band_and_resolve_its_length():
+    for survey in SURVEYS:
+        detector = suited(survey)
+        assert 2 * survey.hertz < detector.sample_rate <= max(2 * survey.sample_rate, 4000)
+        assert detector.resolution <= max(min(survey.seconds), 0.05) / 3
+        assert detector.wait <= detector.delay * detector.sample_rate + 0.5
+
+
+@pytest.mark.parametrize(
+    ("name", "usual", "extreme"),
+    [
+        ("delay", [0.05, 0.1, 0.5, 5], [0.002, 0.003, 0.005, 0.01, 0.02, 30, 60]),
+        ("resolution", [0.002, 0.003, 0.005, 0.01, 0.05, 0.1, 0.256], []),
+        ("sample_rate", [4000, 11_025, 22_050, 44_100, 384_000], []),
+        ("layers", [1, 2, 3, 4, 10], []),
+        ("bands", [16, 40, 128, 256], [20]),
+        ("window", [0.032, 0.064], [0.002, 0.01, 0.512]),
+    ],
+)
+def test_any_one_setting_is_kept_or_if_extreme_is_refused_by_its_name(name, usual, extreme):
+    for survey, value in itertools.product(SURVEYS, usual + extreme):
+        try:
+            assert getattr(suited(survey, **{name: value}), name) == value
+        except UsageError as error:
+            assert value in extreme and str(error).startswith(name), (survey, value, error)
+
+
+def test_the_sounds_decide_only_what_the_user_left_open():
+    clips = {"bat": [padded(110_000, 0.05, 384_000)]}
+    mine = Causal(resolution=0.005)
+    detector, material, _ = prepare(mine, {"delay": 0.07}, [clips], None, None, seed=0)
+    assert (detector.sample_rate, detector.resolution, detector.delay) == (384_000, 0.005, 0.07)
+    assert len(material.clips["bat"][0]) == 211_200

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+
+from sedjax.training.thresholds import for_best_f1, for_false_alarms
+
+GRID = np.linspace(0.1, 0.9, 17)
+
+
+def tallies(*classes):
+    """Each class is the confidences of its true detections, then those of its false ones."""
+    true, false = (
+        np.transpose([(np.reshape(each[side], (-1, 1)) > GRID).sum(axis=0) for each in classes])
+        for side in range(2)
+    )
+    return np.array([true, true + false, np.broadcast_to(true[0], true.shape)])
+
+
+def test_easy_sounds_get_the_middle_of_the_thresholds_that_are_perfect():
+    easy = [0.82] * 9, [0.28] * 9
+    assert GRID[for_best_f1(GRID, tallies(easy, easy), uses=1)] == pytest.approx([0.55] * 2)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_with_much_evidence_no_pair_of_thresholds_has_a_better_f1(seed):
+    random = np.random.default_rng(seed)
+    counts = tallies(
+        *(random.normal([[m + 0.12], [m - 0.12]], 0.08, (2, 9000)) for m in (0.4, 0.6))
+    )
+    hits, detections, references = counts[:, :, None, 0] + counts[:, None, :, 1]
+    f1 = 2 * hits / (detections + references)
+    assert f1[*for_best_f1(GRID, counts, uses=1)] > f1.max() - 0.005 > f1.diagonal().max()
+
+
+def test_a_class_keeps_the_common_threshold_if_it_is_unheard_or_is_one_sound_heard_often():
+    counts = tallies(([0.82] * 9000, [0.58] * 9000), ([0.32] * 40, []), ([], []))
+    common, faint, unheard = GRID[for_best_f1(GRID, counts, uses=1)]
+    assert faint < 0.32 and 0.58 < common == unheard < 0.82
+    assert GRID[for_best_f1(GRID, counts, uses=40)].tolist() == [common] * 3
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_rate_is_kept_to_with_the_most_hits_that_a_common_move_gives(seed):
+    random = np.random.default_rng(seed)
+    hits, detections, _ = tallies(*random.uniform(0, 0.9, (3, 2, 30)))
+    alarms, places, allowed = detections - hits, random.integers(0, 17, 3), random.uniform(0, 60)
+    moves = [(np.clip(places + move, 0, 16), range(3)) for move in range(-17, 18)]
+    chosen = for_false_alarms(places, hits, alarms, allowed), range(3)
+    assert alarms[chosen].sum() <= allowed
+    assert hits[chosen].sum() == max(hits[at].sum() for at in moves if alarms[at].sum() <= allowed)
+
+
+def test_false_alarms_that_merge_at_low_thresholds_do_not_pass_for_few():
+    hits, alarms = np.c_[[9, 8, 7, 6, 5]], np.c_[[1, 1, 20, 2, 1]]
+    assert for_false_alarms(np.array([1]), hits, alarms, 2).tolist() == [3]
+    assert for_false_alarms(np.array([1]), hits, alarms, 0.9) is None
