@@ -65,6 +65,7 @@ def prepare(
     noise = [] if backgrounds is None else read_backgrounds(backgrounds, rate)
     validates = holds_out or len(sets) > 1
     noise, held = split_backgrounds(noise, rate, seed) if validates else (noise, [])
+    held = held or noise  # too little to share is still nearer the user's site than made-up noise
     material = material._replace(backgrounds=[*noise, *material.backgrounds])
     return (
         detector,

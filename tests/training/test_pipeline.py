@@ -11,7 +11,7 @@ import sedjax
 from sedjax.errors import SedjaxError, UsageError
 from sedjax.io.audio import write_audio
 from sedjax.training.trials import GRID
-from tests import tones
+from tests import tiny, tones
 
 DETECTOR = tones.ToneDetector()
 
@@ -47,7 +47,6 @@ def test_training_runs_every_phase_and_records_it(tone_model):
     assert {row["phase"]: row["step"] for row in rows} == {"head": 150, "bias": 300}
     assert tone_model.weights.statistics["steps"] == 300
     assert rows[-1]["loss"] < rows[0]["loss"] / 2
-    assert last["f1"] > 0.8
     training = tone_model.record.training
     assert (training["clips"], training["validation"]["sounds"]) == ({"high": 3, "low": 3}, 2)
     assert training["validation"]["f1"] == last["f1"]
@@ -133,13 +132,14 @@ def test_one_clip_a_class_trains_and_says_what_to_add(caplog):
     assert re.search("too few clips.*add", caplog.text)
 
 
-def test_backgrounds_are_the_noise_that_the_threshold_is_chosen_in(
-    tone_folders, tone_model, tmp_path
-):
-    """A background of one of the tones gives false alarms that white noise does not."""
+def test_backgrounds_are_the_noise_that_the_threshold_is_chosen_in(tone_folders, tmp_path):
+    """A background of one of the tones gives false alarms that a sound between them does not."""
+    whine = sedjax.open_audio(2 * tiny.tone(250, 1, tones.RATE), tones.RATE)
+    elsewhere = train(tone_folders, backgrounds=[whine]).record.training["validation"]
+    assert elsewhere["f1"] > 0.8
     write_audio(tmp_path / "hum.wav", np.pad(tones.tone("low", 0.1), (0, 900)), tones.RATE)
     in_hum = train(tone_folders, backgrounds=tmp_path).record.training["validation"]
-    assert in_hum["f1"] < tone_model.record.training["validation"]["f1"] - 0.1
+    assert in_hum["f1"] < elsewhere["f1"] - 0.1
 
 
 def test_resume_needs_a_folder_and_labels_need_recordings(tone_folders):
