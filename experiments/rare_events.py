@@ -1,4 +1,4 @@
-"""Paper B's ablation: the CRNN alone, two-stage with λ = 0, and two-stage with the WMT loss.
+"""Paper B's ablation: the CRNN alone, two-stage with λ = 0 and with the WMT loss; and `causal`.
 
 Give the DCASE 2017 task 2 download, or for a stand-in any class folders and backgrounds.
 """
@@ -23,13 +23,15 @@ from rare_tables import tables  # noqa: E402
 from rare_trials import Trial, judge, si_sdr_gains, stand_in_trials  # noqa: E402
 
 import sedjax  # noqa: E402
+from sedjax.detectors import built_in  # noqa: E402
 from sedjax.io.datasets import read_backgrounds  # noqa: E402
 from sedjax.scenes.mixtures import PAPER_EBRS  # noqa: E402
 
 ARMS = {
-    "CRNN alone": ("crnn", {"unet_levels": 0}),
-    "two-stage, λ = 0": ("unweighted", {"denoise_weight": 0.0}),
-    "two-stage, WMT": ("wmt", {}),
+    "CRNN alone": ("crnn", "two-stage", {"unet_levels": 0}),
+    "two-stage, λ = 0": ("unweighted", "two-stage", {"denoise_weight": 0.0}),
+    "two-stage, WMT": ("wmt", "two-stage", {}),
+    "causal": ("causal", "causal", {}),
 }
 
 
@@ -51,16 +53,17 @@ def trained(
     options: argparse.Namespace, arm: str, seed: int, rate: int, data: dict
 ) -> sedjax.Model:
     """A finished model in the output folder is used again, and an unfinished one resumed."""
-    name, settings = ARMS[arm]
-    out = options.out / f"{name}-{options.preset}-{seed}"
+    name, detector, settings = ARMS[arm]
+    preset = options.preset if options.preset in built_in(detector).presets else "standard"
+    out = options.out / f"{name}-{preset}-{seed}"
     if out.exists():
         say(f"using {out}")
         return sedjax.load(out)
     with progress_bar(out.name) as progress:
         return sedjax.train(
             **data,
-            detector="two-stage",
-            preset=options.preset,
+            detector=detector,
+            preset=preset,
             settings={"sample_rate": rate, **settings},
             seed=seed,
             out=out,
@@ -97,15 +100,18 @@ def main(options: argparse.Namespace) -> None:
         data = {"data": clips, "backgrounds": backgrounds}
         sounds = sedjax.read_clips(test_clips, rate), read_backgrounds(test_backgrounds, rate)
         trials = stand_in_trials(*sounds, rate, options.mixtures)
+    seeds = dict.fromkeys(ARMS, options.seeds) | {"causal": options.causal_seeds}
     models = {
-        arm: [trained(options, arm, seed, rate, data) for seed in range(options.seeds)]
-        for arm in ARMS
+        arm: [trained(options, arm, seed, rate, data) for seed in range(count)]
+        for arm, count in seeds.items()
+        if count
     }
     done, counts, gains = zip(*outcomes(models, trials), strict=True)
 
-    print(f"{title}: {len(done)} mixtures, means over {options.seeds} seeds.")
+    print(f"{title}: {len(done)} mixtures, means over the seeds.")
     print("In brackets, the paper's figures on the DCASE evaluation set.\n")
-    print(tables(done, dict(zip(ARMS, np.transpose(counts, (1, 2, 0, 3)), strict=True))))
+    by_arm = (np.swapaxes(rows, 0, 1) for rows in zip(*counts, strict=True))
+    print(tables(done, dict(zip(models, by_arm, strict=True))))
     if measured := [by_seed for by_seed in gains if by_seed]:
         print(f"\nMean SI-SDR gain with WMT on the {len(measured)} mixtures at 0 dB, by seed:\n")
         for part, values in zip(
@@ -126,6 +132,7 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, default=Path("results/rare-events"))
     parser.add_argument("--preset", default="standard")
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--causal-seeds", type=int, default=1)
     parser.add_argument("--mixtures", type=int, default=500, help="for each class of a stand-in")
     try:
         main(parser.parse_args())

@@ -47,7 +47,9 @@ def tables(trials: Sequence[Trial], counts: Mapping[str, np.ndarray]) -> str:
 
     def cell(arm: str, column: str) -> str:
         error, f = error_and_f(counts[arm], columns[column]).mean(axis=-1)
-        theirs = dict(zip(PAPER_COLUMNS, PAPER[arm], strict=True)).get(column.replace("_", ""))
+        theirs = dict(zip(PAPER_COLUMNS, PAPER.get(arm, ()), strict=False)).get(
+            column.replace("_", "")
+        )
         return f"{error:.2f} / {f:.3f}" + (" ({:.2f} / {:.3f})".format(*theirs) if theirs else "")
 
     means = [["ER / F", *columns]] + [[arm, *(cell(arm, c) for c in columns)] for arm in counts]

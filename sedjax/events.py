@@ -35,9 +35,10 @@ class Passage(NamedTuple):
 class Survey(NamedTuple):
     """What a sample of each class's sounds is like."""
 
-    sample_rate: int  # the highest among the files
+    sample_rate: int  # the highest of the classes' usual ones
     hertz: float  # under which every class has a fair part of its energy
     seconds: list[float]  # each class's median length
+    spread: float | None  # dB between a sound's spectrum and the nearest of its class, as a rule
 
 
 def seconds_to_samples(seconds: float, sample_rate: int) -> int:

@@ -49,6 +49,14 @@ def box_filter(values: Float[Array, "n *rest"], width: int) -> Float[Array, "n *
     return _trailing(jnp.add, values, width, 0)
 
 
+@partial(jax.jit, static_argnames=("nearest", "farthest"))
+def earlier_max(
+    values: Float[Array, "n *rest"], nearest: int, farthest: int
+) -> Float[Array, "n *rest"]:
+    """The maximum of 0 and the values from `nearest` to `farthest` places back."""
+    return _delay(_trailing(jnp.maximum, values, farthest - nearest + 1, 0), nearest, 0)
+
+
 @partial(jax.jit, static_argnames="reach")
 def sliding_max(values: Float[Array, "n *rest"], reach: int) -> Float[Array, "n *rest"]:
     """The maximum from `reach` before each value to `reach` after it."""

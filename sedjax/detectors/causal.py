@@ -16,7 +16,7 @@ from sedjax.detection.candidates import Candidates, Pace, follow, no_candidates
 from sedjax.detection.counting import Marks
 from sedjax.detection.decoding import Chunk, Events
 from sedjax.detection.scores import Scores
-from sedjax.detection.windows import box_filter, in_blocks
+from sedjax.detection.windows import box_filter, earlier_max, in_blocks
 from sedjax.detectors import causal_stream, causal_training
 from sedjax.detectors.base import Extensible
 from sedjax.detectors.protocol import Context, Phase, Weights
@@ -27,7 +27,7 @@ from sedjax.events import (
     seconds_to_samples,
 )
 from sedjax.features.bands import project
-from sedjax.features.contrast import shape_and_contrast, step_sums
+from sedjax.features.contrast import relative_views, step_sums
 from sedjax.features.fourier import Framing, transform
 from sedjax.features.mel import MelSettings, mel_means
 from sedjax.networks.stream_net import BAND_POOL, StreamNet, tap_offsets
@@ -75,7 +75,7 @@ class Causal(Extensible):
     weight_decay: float = ranged(0.1, 0, 1)
     dropout: float = ranged(0.05, 0, 0.9)
 
-    event_chance: float = ranged(0.5, 0.01, 1)
+    event_chance: float = ranged(0.6, 0.01, 1)
     distractor_chance: float = ranged(0.5, 0, 1)
     layer_chance: float = ranged(0.7, 0, 1)
     quiet_chance: float = ranged(0.25, 0, 1)
@@ -108,14 +108,23 @@ class Causal(Extensible):
         rate = given.get("sample_rate", next((rate for rate in RATES if rate >= needed), RATES[-1]))
         typical, shortest = float(np.median(survey.seconds)), min(survey.seconds)
         step = 0.008 if typical < 0.12 else 0.016 if typical < 0.5 or shortest < 0.1 else 0.032
-        step = given.get("resolution", min(step, given.get("delay", math.inf) / 2))
+        step = given.get("resolution", max(min(step, given.get("delay", math.inf) / 2), 0.002))
         window = max(min(2 * step, 0.032), step / 2, 2 * given.get("bands", self.bands) / rate)
         longest_delay = min(1.0, step * 2 ** given.get("layers", 6))
-        delay = given.get("delay", max(min(0.8 * typical, longest_delay), 0.12, step + window))
+        delay = given.get("delay", max(min(max(0.8 * typical, 0.12), longest_delay), step + window))
         layers = max(
             6 if max(survey.seconds) < 256 * step else 7, math.ceil(math.log2(delay / step))
         )
+        # Where a class's sounds are much alike, small differences may be what tells classes apart.
+        variety = (
+            0.5 if survey.spread is None else float(np.clip((survey.spread - 1.7) / 1.4, 0, 1))
+        )
         return {
+            "speed": round(1.06 + 0.34 * variety, 2),
+            "equaliser_db": round(2 + 5 * variety, 1),
+            "dropout": round(0.03 + 0.12 * variety, 2),
+            "weight_decay": round(0.1 + 0.2 * variety, 2),
+            "cut_chance": round(0.35 - 0.25 * variety, 2),
             "sample_rate": rate,
             "resolution": step,
             "window": window,
@@ -183,7 +192,7 @@ class Causal(Extensible):
         return len(weights.params["network"]["head"]["bias"]) // 2
 
     def init(self, key: Array, classes: int) -> Weights:
-        views = jnp.zeros((1, self.bands, 2 * FRAMES))
+        views = jnp.zeros((1, self.bands, 2 * FRAMES + 2))
         variables = self.network(classes).init(key, views, jnp.ones(1, bool))
         return Weights({"network": variables["params"]}, {})
 
@@ -217,7 +226,8 @@ class Causal(Extensible):
         sums = step_sums(bands, heard)
         sums = sums if past is None else jnp.concatenate([past, sums])
         recent = box_filter(sums, self.memory_steps)[-len(bands) :]
-        return shape_and_contrast(bands, heard, recent), sums
+        highest = earlier_max(sums, self.memory_steps // 16, self.memory_steps - 1)[-len(bands) :]
+        return relative_views(bands, heard, recent, highest), sums
 
     def scored(self, logits: Float[Array, "steps 2 classes"], starts: Array, ends: Array) -> Scores:
         valid = ends > starts

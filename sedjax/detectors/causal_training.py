@@ -15,7 +15,7 @@ from sedjax.detectors.protocol import Phase, Weights
 from sedjax.events import frames_to_samples
 from sedjax.features.fourier import transform
 from sedjax.networks.layers import softplus
-from sedjax.scenes.colouring import equalise, narrow
+from sedjax.scenes.colouring import equalise, narrow, sharpen
 from sedjax.scenes.ingredients import Ingredients, Material, gather_ingredients
 from sedjax.scenes.passages import Stretches, draw_passage, gather_stretches
 from sedjax.scenes.tracks import Draws, Placed, Variety, draw_mixture
@@ -112,7 +112,9 @@ def _example(
     event_key, rest_key, draw_key, dropout_key = jax.random.split(key, 4)
     framing, size, draws = detector.framing, detector.step_samples, Draws(draw_key)
     spectrum = equalise(event_key, transform(events, framing), detector.equaliser_db)
-    spectrum += equalise(rest_key, transform(rest, framing), 1.5 * detector.equaliser_db)
+    spectrum += equalise(
+        rest_key, sharpen(draws, transform(rest, framing)), 1.5 * detector.equaliser_db
+    )
     spectrum = narrow(draws, spectrum, detector.sample_rate, NARROW_CHANCE)
 
     # In steps from the first frame's centre. The crop stands for a whole recording.

@@ -59,6 +59,8 @@ class TwoStage(Extensible):
             "detector_steps": 100 * EPOCH_STEPS,
             "joint_steps": 100 * EPOCH_STEPS,
             "learning_rate": 0.001,
+            "mask_floor": 0.0,
+            "event_weight": 1.0,
             "muon": 0,
             "weight_decay": 0.0,
             "event_chance": 0.68,  # for each of two, so that 90% of mixtures hold one
@@ -77,6 +79,7 @@ class TwoStage(Extensible):
     level_reach: float = ranged(2.56, 0.1, 10)
     mel_bands: int = ranged(48, 16, 256)
     lowest_hertz: float = ranged(300.0, 0, 20_000)
+    mask_floor: float = ranged(0.3, 0, 1)
     floor: float = ranged(0.01, 1e-6, 10)
 
     unet_levels: int = ranged(2, 0, 6)
@@ -102,6 +105,7 @@ class TwoStage(Extensible):
     dropout: float = ranged(0.05, 0, 0.9)
     denoise_weight: float = ranged(0.2, 0, 1000)
 
+    event_weight: float = ranged(0.6, 0.01, 100)
     onset_weight: float = ranged(1.5, 0, 100)
 
     event_chance: float = ranged(0.4, 0.01, 1)
@@ -220,7 +224,7 @@ class TwoStage(Extensible):
     ) -> Scores:
         relative, views, present = self._inputs(features, length)
         if self.unet_levels:
-            relative *= self.mask(weights, views, present)
+            relative *= self.mask(weights, views, present) + self.mask_floor
         logits = self.logits(weights, relative, present)[0][
             0, : samples_to_frames(len(features), TIME_POOL)
         ]

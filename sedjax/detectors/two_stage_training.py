@@ -130,7 +130,8 @@ def detector_loss(
     earlier = jnp.pad(batch.targets, ((0, 0), (ONSET_STEPS, 0), (0, 0)), mode="edge")[
         :, :-ONSET_STEPS
     ]
-    emphasis = 1 + detector.onset_weight * batch.targets * (1 - earlier)
+    weight = detector.event_weight * (1 + detector.onset_weight * (1 - earlier))
+    emphasis = jnp.where(batch.targets > 0, weight, 1)
     return (emphasis * optax.sigmoid_binary_cross_entropy(logits, batch.targets)).mean(), statistics
 
 
@@ -139,6 +140,6 @@ def joint_loss(
 ) -> tuple[Array, dict[str, Any]]:
     mask = detector.mask(weights, batch.views)
     loss, statistics = detector_loss(
-        detector, weights, batch._replace(relative=mask * batch.relative)
+        detector, weights, batch._replace(relative=(mask + detector.mask_floor) * batch.relative)
     )
     return loss + detector.denoise_weight * _error(mask, batch), statistics

@@ -1,4 +1,4 @@
-"""Two views of a spectrogram that no gain changes, from the past alone."""
+"""Views of a spectrogram that no gain changes, from the past alone."""
 
 import jax.numpy as jnp
 from jax import Array
@@ -21,15 +21,28 @@ def step_sums(
     return jnp.where(heard[..., None], roots, 0).sum(axis=1)
 
 
-def shape_and_contrast(
+def relative_views(
     bands: Float[Array, "steps frames bands"],
     heard: Bool[Array, "steps frames"],
     recent: Float[Array, "steps bands+1"],
+    highest: Float[Array, "steps bands+1"],
 ) -> Float[Array, "steps bands views"]:
-    """Each frame's log bands less their mean, and less each band's own `recent` level."""
+    """From the total and the maximum of `step_sums` over the past, in log units:
+
+    - each frame's shape, which is its bands less their mean;
+    - each frame's contrast, which is its bands less their usual levels;
+    - how far the past's peaks stood over those levels, and how far the step passes them. They
+      tell a sound that stands out from one more of many.
+    """
     usual = (recent[:, None, :-1] / jnp.maximum(recent[:, None, -1:], 1)) ** 2
     floor = DEPTH * usual.mean(axis=-1, keepdims=True) + QUIETEST
     levels = jnp.log(bands + floor + DEPTH * bands.mean(axis=-1, keepdims=True))
     shape = (levels - levels.mean(axis=-1, keepdims=True)) / 1.5
-    views = jnp.concatenate([shape, levels - jnp.log(usual + floor)], axis=1)
-    return jnp.where(jnp.tile(heard, 2)[..., None], views, 0).swapaxes(1, 2)
+    base = jnp.log(usual + floor)
+    contrast = levels - base
+    peaks = jnp.maximum(jnp.log((highest[:, None, :-1] / bands.shape[1]) ** 2 + floor) - base, 0)
+    novelty = jnp.maximum(contrast.max(axis=1, keepdims=True) - peaks, 0)
+    views = jnp.concatenate([shape, contrast, peaks / 2, novelty], axis=1)
+    whole = heard.all(axis=1, keepdims=True)
+    known = jnp.concatenate([heard, heard, whole, whole], axis=1)
+    return jnp.where(known[..., None], views, 0).swapaxes(1, 2)

@@ -20,6 +20,13 @@ def equalise(
     return spectrum * (gains * jnp.sqrt(power.sum() / (power @ gains**2)))
 
 
+def sharpen(draws: Draws, spectrum: Complex[Array, "frames bins"]) -> Complex[Array, "frames bins"]:
+    """Mostly, make the loud frames louder, at the same total power: drips become knocks."""
+    power = (spectrum.real**2 + spectrum.imag**2).sum(axis=1, keepdims=True) + 1e-20
+    gains = (power / power.mean()) ** jnp.maximum(draws.between(-0.3, 0.5), 0)
+    return spectrum * (gains * jnp.sqrt(power.sum() / (power * gains**2).sum()))
+
+
 def narrow(
     draws: Draws, spectrum: Complex[Array, "frames bins"], sample_rate: int, chance: float
 ) -> Complex[Array, "frames bins"]:

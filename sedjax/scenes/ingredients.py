@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 
 from sedjax.events import Passage, seconds_to_samples
 from sedjax.scenes.bank import ClipBank, Clips, event_spans, pack
-from sedjax.scenes.noises import coloured_noises, distractions, excerpts
+from sedjax.scenes.noises import coloured_noises, distractions, excerpts, murmurs
 from sedjax.scenes.playback import REACH
 
 MARGIN_SECONDS = 0.25  # of a clip's own quiet, kept either side of an event
@@ -44,16 +44,18 @@ def gather_ingredients(material: Material, sample_rate: int) -> Ingredients:
     clips, backgrounds, passages = material
     noises = coloured_noises(sample_rate, seed=0)
     distractors, crowds = distractions(sample_rate, seed=0)
-    others = [
-        distractors,
-        excerpts(backgrounds, sample_rate, seed=0) or distractors,
-        noises + crowds,
-        backgrounds or noises,
-    ]
     groups = [
         [piece for sound in members for piece in _pieces(sound, sample_rate, bool(passages))]
         for members in clips.values()
-    ] + [[(sound, slice(0, len(sound))) for sound in group] for group in others]
+    ]
+    events = [[sound[span] for sound, span in group] for group in groups]
+    others = [
+        distractors,
+        excerpts(backgrounds, sample_rate, seed=0) or distractors,
+        noises + crowds + murmurs(events, sample_rate, seed=0),
+        backgrounds or noises,
+    ]
+    groups += [[(sound, slice(0, len(sound))) for sound in group] for group in others]
     pieces = [piece for group in groups for piece in group]
     counts = np.array([len(group) for group in groups], np.int32)
     onsets, offsets = np.array([(span.start, span.stop) for _, span in pieces], np.int32).T

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
+import soxr
 
 from sedjax.events import samples_to_seconds, seconds_to_samples
 
 NOISE_SECONDS = 20
 EXCERPTS = 600
+MURMURS = 10
+MURMURED_SECONDS = 3  # a longer sound may be a texture, of which a crowd is only more
 
 
 class _Maker:
@@ -134,3 +137,23 @@ def excerpts(backgrounds: Sequence[np.ndarray], sample_rate: int, seed: int) -> 
         if sound.std() > 0:
             sounds.append(maker.coloured(maker.envelope(time) * sound))
     return sounds
+
+
+def murmurs(
+    classes: Sequence[Sequence[np.ndarray]], sample_rate: int, seed: int
+) -> list[np.ndarray]:
+    """So many short sounds at once, in a room, that none is an event: a crowd is not speech."""
+    maker, longest = _Maker(sample_rate, seed), MURMURED_SECONDS * sample_rate
+    short = [sounds for sounds in classes if np.percentile([len(s) for s in sounds], 75) < longest]
+    made = []
+    for _ in range(MURMURS if short else 0):
+        chosen = maker.random.permutation(len(short))[:3]
+        sounds = [
+            soxr.resample(sound / np.sqrt(np.mean(sound**2)), 1, maker.between(0.8, 1.25))
+            for group in chosen
+            for sound in short[group][:: -(-len(short[group]) // 20)]
+            if len(sound) < longest
+        ]
+        seconds = max(samples_to_seconds(np.mean([len(s) for s in sounds]), sample_rate), 0.2)
+        made.append(maker.crowd(sounds, int(maker.between(6, 24) * NOISE_SECONDS / seconds)))
+    return made

@@ -54,13 +54,30 @@ def _sounds(source: Source, events: Sequence[Event]) -> list[np.ndarray]:
 
 def _survey(samples: Iterable[Sample]) -> Survey | None:
     """None if nothing can be heard."""
-    by_class = defaultdict(list)
+    by_class, shapes = defaultdict(list), defaultdict(list)
     for label, sound, rate in samples:
         if sound.any():
-            energy = np.cumsum(np.abs(np.fft.rfft(sound[:SPECTRUM_SAMPLES])) ** 2)
+            part = sound[:SPECTRUM_SAMPLES].astype(float)
+            energy = np.cumsum(np.abs(np.fft.rfft(part, max(len(part), rate // 4))) ** 2)
+            shapes[label].append(_shape(energy, rate))
             hertz = np.searchsorted(energy, FAIR_PART * energy[-1]) / len(energy) * rate / 2
             by_class[label].append((rate, hertz, samples_to_seconds(len(sound), rate)))
     if not by_class:
         return None
     rates, hertz, seconds = np.transpose([np.median(rows, axis=0) for rows in by_class.values()])
-    return Survey(int(rates.max()), float(hertz.max()), seconds.tolist())
+    spreads = [_spread(np.array(rows)) for rows in shapes.values() if len(rows) > 1]
+    spread = float(np.median(spreads)) if spreads else None
+    return Survey(int(rates.max()), float(hertz.max()), seconds.tolist(), spread)
+
+
+def _shape(energy: np.ndarray, rate: int) -> np.ndarray:
+    """Decibels in 32 bands, down to 30 under the strongest, from the cumulative spectrum."""
+    edges = np.geomspace(100, max(8000, rate / 6), 33)
+    bands = np.diff(np.interp(edges, np.linspace(0, rate / 2, len(energy)), energy))
+    decibels = 10 * np.log10(bands + 1e-3 * bands.max() + 1e-9 * energy[-1])
+    return decibels - decibels.mean()
+
+
+def _spread(shapes: np.ndarray) -> float:
+    distances = np.sqrt(np.mean((shapes[:, None] - shapes) ** 2, axis=-1))
+    return float(np.median(np.sort(distances)[:, 1]))
