@@ -30,7 +30,8 @@ from sedjax.features.bands import project
 from sedjax.features.contrast import relative_views, step_sums
 from sedjax.features.fourier import Framing, transform
 from sedjax.features.mel import MelSettings, mel_means
-from sedjax.networks.stream_net import BAND_POOL, StreamNet, tap_offsets
+from sedjax.networks.stem import BAND_POOL
+from sedjax.networks.stream_net import StreamNet, tap_offsets
 from sedjax.scenes.ingredients import Material
 from sedjax.settings import check_ranges, check_rules, ranged
 

@@ -7,10 +7,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float
 
+from sedjax.networks.stem import Stem
 from sedjax.networks.timeline import Extend
-
-STEM_LAYERS = 3
-BAND_POOL = 2**STEM_LAYERS
 
 
 def tap_offsets(layers: int, look_ahead: int) -> list[tuple[int, int, int]]:
@@ -21,13 +19,6 @@ def tap_offsets(layers: int, look_ahead: int) -> list[tuple[int, int, int]]:
         look_ahead -= ahead
         offsets.append((-dilation, 0, ahead) if ahead else (-2 * dilation, -dilation, 0))
     return offsets
-
-
-def _neighbours(maps: Array) -> Array:
-    """For every second band, the channels of the four bands around it."""
-    padded = jnp.pad(maps, ((0, 0), (1, 1), (0, 0)))
-    pairs = padded.reshape(len(maps), -1, 2 * maps.shape[2])
-    return jnp.concatenate([pairs[:, :-1], pairs[:, 1:]], axis=-1)
 
 
 def _dense(features: int, gain: float) -> nn.Dense:
@@ -65,19 +56,17 @@ class StreamNet(nn.Module):
         presence = Extend(0, self.look_ahead)(present, count)
         lateness = itertools.accumulate((taps[-1] for taps in offsets), initial=0)
 
-        def side_by_side(rows: Array, taps: tuple[int, ...]) -> Array:
+        def extended(rows: Array, taps: tuple[int, ...]) -> Array:
             late = next(lateness)
             here = present if count is None else presence[self.look_ahead - late :][:steps]
             rows = jnp.where(jnp.expand_dims(here, range(1, rows.ndim)), rows, 0)
-            extended = Extend(-taps[0], taps[-1])(rows, count)
-            return jnp.concatenate([extended[tap - taps[0] :][:steps] for tap in taps], axis=-1)
+            return Extend(-taps[0], taps[-1])(rows, count)
 
-        maps = side_by_side(views, offsets[0])
-        for _ in range(STEM_LAYERS):
-            maps = nn.relu(_dense(self.stem_channels, 2.0)(_neighbours(maps)))
-        hidden = _dense(self.channels, 1.0)(maps.reshape(steps, -1))
+        hidden = _dense(self.channels, 1.0)(Stem(self.stem_channels)(extended(views, offsets[0])))
         for layer, taps in enumerate(offsets[1:]):
-            inner = nn.relu(_dense(self.channels, 1.0)(side_by_side(_normalised(hidden), taps)))
+            rows = extended(_normalised(hidden), taps)
+            read = jnp.concatenate([rows[tap - taps[0] :][:steps] for tap in taps], axis=-1)
+            inner = nn.relu(_dense(self.channels, 1.0)(read))
             if dropout is not None:
                 inner *= dropout[layer]
             if count is not None and taps[-1]:
