@@ -1,35 +1,15 @@
 """Paper B's network in PyTorch, channels-last, from magnitudes as sedjax levels them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
-from peers.torch_cnn import tensor
+from peers.tensors import DEVICE, conv, dense, norm, tensor
 from torch import nn
 from torch.nn import functional
 
 POOLS = ((1, 1), (2, 4), (2, 2), (1, 2))
-
-
-def conv(params: Any) -> nn.Conv2d:
-    kernel = tensor(params["kernel"]).permute(3, 2, 0, 1)
-    layer = nn.Conv2d(kernel.shape[1], kernel.shape[0], 3, padding=1, bias="bias" in params)
-    layer.load_state_dict(
-        {"weight": kernel} | ({"bias": tensor(params["bias"])} if "bias" in params else {})
-    )
-    return layer
-
-
-def dense(params: Any) -> nn.Linear:
-    layer = nn.Linear(*params["kernel"].shape)
-    layer.load_state_dict({"weight": tensor(params["kernel"]).T, "bias": tensor(params["bias"])})
-    return layer
-
-
-def norm(kind: type, params: Any, statistics: Any) -> nn.Module:
-    layer = kind(len(params["scale"]), momentum=0.02)
-    layer.weight.data, layer.bias.data = tensor(params["scale"]), tensor(params["bias"])
-    layer.running_mean, layer.running_var = tensor(statistics["mean"]), tensor(statistics["var"])
-    return layer
+ERROR_SCALE = 10.0
 
 
 def recurrent(kind: type, params: Any) -> nn.Module:
@@ -50,6 +30,8 @@ def recurrent(kind: type, params: Any) -> nn.Module:
             )
         }
     )
+    for constant in (layer.bias_hh_l0, layer.bias_hh_l0_reverse):
+        constant.requires_grad_(False)
     return layer
 
 
@@ -61,31 +43,34 @@ def cells(maps: torch.Tensor, channels: int) -> torch.Tensor:
 
 
 class TwoStage(nn.Module):
-    def __init__(self, settings: Any, weights: Any, mel: torch.Tensor) -> None:
+    def __init__(self, settings: Any, weights: Any) -> None:
         super().__init__()
-        self.settings, self.mel, levels = settings, mel, settings.unet_levels
+        self.settings, levels = settings, settings.unet_levels
+        self.register_buffer("mel", tensor(settings.mel_weights))
         unet, crnn = weights.params["denoiser"], weights.params["crnn"]
-        self.down = nn.ModuleList(conv(unet[f"Conv_{i}"]) for i in range(levels))
-        self.up = nn.ModuleList(conv(unet[f"Conv_{levels + i}"]) for i in range(levels))
+        self.down = nn.ModuleList(conv(unet[f"Conv_{i}"], padding=1) for i in range(levels))
+        self.up = nn.ModuleList(conv(unet[f"Conv_{levels + i}"], padding=1) for i in range(levels))
         self.lstm, self.spread = recurrent(nn.LSTM, unet["Bidirectional_0"]), dense(unet["Dense_0"])
-        self.convs = nn.ModuleList(conv(crnn[f"Conv_{i}"]) for i in range(4))
+        self.convs = nn.ModuleList(conv(crnn[f"Conv_{i}"], padding=1) for i in range(4))
         self.norms = nn.ModuleList(
             norm(kind, crnn[f"BatchNorm_{i}"], weights.statistics["crnn"][f"BatchNorm_{i}"])
             for i, kind in enumerate([nn.BatchNorm1d] + [nn.BatchNorm2d] * 4)
         )
         self.gru, self.head = recurrent(nn.GRU, crnn["Bidirectional_0"]), dense(crnn["Dense_0"])
-        self.to(memory_format=torch.channels_last)
+        self.to(DEVICE, memory_format=torch.channels_last)
 
-    def mask(self, views: list[torch.Tensor]) -> torch.Tensor:
-        fold, bins = self.settings.unet_fold, views[0].shape[-1]
+    def mask(self, views: Sequence[torch.Tensor]) -> torch.Tensor:
+        fold, bins = self.settings.unet_fold, int(views[0].shape[-1])
         padding = -bins % (fold << (len(self.down) - 1))
-        folded = [functional.pad(view, (0, padding)).unflatten(2, (-1, fold)) for view in views]
+        folded = [
+            functional.pad(view, (0, padding)).reshape(*view.shape[:2], -1, fold) for view in views
+        ]
         maps, skips = torch.cat(folded, dim=-1).permute(0, 3, 1, 2), []
         for layer in self.down:
             maps = functional.elu_(layer(cells(maps, layer.in_channels)))
             skips.append(maps)
         flat = functional.elu(self.spread(self.lstm(maps.permute(0, 2, 3, 1).flatten(2))[0]))
-        maps = flat.unflatten(2, (-1, maps.shape[1])).permute(0, 3, 1, 2)
+        maps = flat.reshape(*flat.shape[:2], -1, maps.shape[1]).permute(0, 3, 1, 2)
         for layer, skip in zip(self.up, reversed(skips), strict=True):
             maps = layer(cells(maps, layer.in_channels) + skip)
             maps = functional.softplus(maps) if layer is self.up[-1] else functional.elu_(maps)
@@ -103,10 +88,16 @@ class TwoStage(nn.Module):
                 maps = maps * dropout[:, i, : maps.shape[1], None, None]
         return self.head(self.gru(maps.permute(0, 2, 3, 1).flatten(2))[0])
 
-    def loss(self, batch: Any, error_weight: float) -> torch.Tensor:
-        mask = self.mask(batch.views)
-        logits = self.logits(mask * batch.relative, batch.dropout)
-        earlier = torch.cat([batch.targets[:, :1]] * 3 + [batch.targets[:, :-3]], dim=1)
-        emphasis = 1 + self.settings.onset_weight * batch.targets * (1 - earlier)
-        detection = functional.binary_cross_entropy_with_logits(logits, batch.targets, emphasis)
-        return detection + error_weight * functional.mse_loss(mask * batch.noisy, batch.clean)
+    def forward(self, relative: torch.Tensor, *views: torch.Tensor) -> torch.Tensor:
+        return self.logits(relative * (self.mask(views) + self.settings.mask_floor))
+
+    def loss(self, batch: Any) -> torch.Tensor:
+        s, mask, targets = self.settings, self.mask(batch.views), batch.targets
+        logits = self.logits((mask + s.mask_floor) * batch.relative, batch.dropout)
+        earlier = torch.cat([targets[:, :1]] * 3 + [targets[:, :-3]], dim=1)
+        emphasis = torch.where(
+            targets > 0, s.event_weight * (1 + s.onset_weight * (1 - earlier)), 1
+        )
+        detection = functional.binary_cross_entropy_with_logits(logits, targets, emphasis)
+        error = functional.mse_loss(mask * batch.noisy, batch.clean)
+        return detection + s.denoise_weight * ERROR_SCALE * error

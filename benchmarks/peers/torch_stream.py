@@ -1,0 +1,155 @@
+"""`causal` on a stream: a PyTorch step with cached state, and the listener around it."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.fft
+import scipy.signal
+import scipy.special
+import torch
+from peers.tensors import DEVICE, on_host
+from peers.torch_causal import FRAMES, Causal, normalised, step_sums, views
+from torch import Tensor, nn
+
+from sedjax.detection.candidates import (
+    DOUBT_STEPS,
+    FAINTEST_ACTIVITY,
+    FAINTEST_BEGINNING,
+    FOLLOWING,
+    RELEASE,
+)
+
+Notice = tuple[int, int, int, float]  # the onset's step, the class, 1 for an end, the confidence
+
+
+class Step(nn.Module):
+    """Each layer keeps the rows that its taps reach, so that nothing is computed twice."""
+
+    def __init__(self, network: Causal) -> None:
+        super().__init__()
+        self.network = network
+
+    def start(self) -> list[Tensor]:
+        net = self.network
+        bands, channels = net.mel.shape[1], net.project.out_features
+        shapes = [(net.memory - 1, bands + 1), (2, bands, 2 * FRAMES + 2)]
+        for before, _, after in net.taps[1:]:
+            shapes += [(after - before, channels)] + [(after, channels)] * (after > 0)
+        return [torch.zeros(1, *shape, device=DEVICE) for shape in shapes]
+
+    def forward(
+        self, bands: Tensor, heard: Tensor, present: Tensor, *state: Tensor
+    ) -> tuple[Tensor, ...]:
+        """Logits and the next state. `present` also covers the steps that the layers hold."""
+        net, count, past, following = self.network, int(bands.shape[1]), iter(state), []
+
+        def extended(rows: Tensor) -> Tensor:
+            rows = torch.cat([next(past), rows], dim=1)
+            following.append(rows[:, count:])
+            return rows
+
+        sums, far = extended(step_sums(bands, heard)), net.memory - net.memory // 16
+        recent = torch.stack([sums[:, i : i + net.memory].sum(dim=1) for i in range(count)], 1)
+        highest = torch.stack([sums[:, i : i + far].amax(dim=1) for i in range(count)], 1)
+        hidden = net.embed(extended(views(bands, heard, recent, highest)))
+        held = sum(after for _, _, after in net.taps[1:])
+        for dilated, mix, (_, _, after) in zip(net.dilated, net.mix, net.taps[1:], strict=True):
+            inner = dilated(extended(normalised(hidden) * present[held : held + count])).relu_()
+            hidden = (extended(hidden)[:, :count] if after else hidden) + mix(inner)
+            held -= after
+        return net.head(normalised(hidden)), *following
+
+
+def _scaled_odds(probability: float, factor: float) -> float:
+    return probability * factor / (probability * factor + 1 - probability)
+
+
+@dataclass(slots=True)
+class Candidate:
+    onset: int
+    trust: float
+    quiet: int = 0
+    confidence: float = 0.0
+    highest: float = 0.0
+    total: float = 0.0
+    begun: bool = False
+
+
+class Listener:
+    """`steps[n]` takes `n` steps at once, on arrays that `convert` makes of NumPy's."""
+
+    def __init__(
+        self,
+        settings: Any,
+        thresholds: Sequence[float],
+        step: Step,
+        steps: Mapping[int, Callable[..., Any]],
+        convert: Callable[[np.ndarray], Any],
+    ) -> None:
+        self.settings, self.thresholds, self.steps = settings, thresholds, steps
+        self.window, self.hop = settings.framing.window, settings.framing.hop
+        self.hann = scipy.signal.get_window("hann", self.window).astype(np.float32)
+        self.frames = np.arange(FRAMES * max(steps))[:, None] * self.hop + np.arange(self.window)
+        self.mel, self.ahead, self.convert = on_host(step.network.mel), settings.look_ahead, convert
+        self.state = [convert(on_host(part)) for part in step.start()]
+        self.audio, self.done = np.zeros(self.window // 2, np.float32), 0
+        self.candidates: list[Candidate | None] = [None] * len(thresholds)
+        self.doubts = [0.0] * len(thresholds)
+        self.settled = {count: self.masks(self.window + self.ahead, count) for count in steps}
+
+    def masks(self, done: int, count: int) -> tuple[Any, Any]:
+        """Which frames are heard and which steps are present, after `done` steps."""
+        heard = (FRAMES * done + np.arange(FRAMES * count)) * self.hop >= self.window // 2
+        present = np.arange(done - self.ahead, done + count) >= 0
+        shaped = heard.reshape(1, count, FRAMES, 1), present[:, None]
+        return tuple(self.convert(mask.astype(np.float32)) for mask in shaped)
+
+    def push(self, samples: np.ndarray) -> list[Notice]:
+        self.audio = np.concatenate([self.audio, samples])
+        count = (len(self.audio) - self.window + self.hop) // (FRAMES * self.hop)
+        if count < 1:
+            return []
+        spectrum = scipy.fft.rfft(self.audio[self.frames[: FRAMES * count]] * self.hann)
+        bands = self.convert((np.abs(spectrum) @ self.mel).reshape(1, count, FRAMES, -1))
+        early = self.done < self.ahead + self.window // self.hop
+        masks = self.masks(self.done, count) if early else self.settled[count]
+        logits, *self.state = self.steps[count](bands, *masks, *self.state)
+        self.audio, notices = self.audio[FRAMES * self.hop * count :], []
+        for scores in scipy.special.expit(on_host(logits)).reshape(count, 2, -1).tolist():
+            if self.done >= self.ahead:
+                for label, pair in enumerate(zip(*scores, strict=True)):
+                    self._follow(self.done - self.ahead, label, *pair, notices)
+            self.done += 1
+        return notices
+
+    def _follow(
+        self, step: int, label: int, activity: float, beginning: float, notices: list[Notice]
+    ) -> None:
+        """In plain Python, which for a few classes is quicker than arrays."""
+        s, threshold, last = self.settings, self.thresholds[label], self.candidates[label]
+        trust = math.exp(-s.wariness * self.doubts[label])
+        self.doubts[label] += (4 * activity * (1 - activity) - self.doubts[label]) / DOUBT_STEPS
+        beginning = _scaled_odds(beginning, trust)
+        if last is None and beginning <= FAINTEST_BEGINNING and activity <= FAINTEST_ACTIVITY:
+            return
+        new = last is None or (
+            last.begun
+            and step - last.onset >= s.beginning_steps
+            and beginning > max(FOLLOWING * last.confidence, FAINTEST_BEGINNING)
+        )
+        before = last.confidence if last else 0.0
+        now = Candidate(step, trust) if new else last
+        now.highest, now.total = max(now.highest, activity), now.total + activity
+        evidence = _scaled_odds(now.total / (step - now.onset + 1 + s.patience_steps), now.trust)
+        now.confidence = max(now.confidence, beginning, evidence)
+        now.quiet = now.quiet + 1 if activity < RELEASE * now.highest else 0
+        now.begun |= beginning < max(now.confidence, FAINTEST_BEGINNING) / 2
+        over = now.quiet >= s.gap_steps
+        if (new or over) and before > threshold:
+            notices.append((last.onset, label, 1, before))
+        if not over and now.confidence > threshold and (new or before <= threshold):
+            notices.append((now.onset, label, 0, now.confidence))
+        self.candidates[label] = None if over else now

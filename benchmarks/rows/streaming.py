@@ -1,0 +1,82 @@
+"""A live stream in chunks of 20 ms, from samples to notices of events."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import material
+import numpy as np
+import torch
+from peers import runtimes, torch_causal, torch_stream
+from peers.tensors import DEVICE
+from racing import Way, race, timed
+from results import Result, Setup
+
+import sedjax
+
+CHUNK_SECONDS = 0.02
+
+
+def _disagreement(found: np.ndarray, expected: np.ndarray) -> float:
+    """The share of notices that only one side has, or the worst difference in confidence."""
+    theirs, ours = ({tuple(row[:3]): row[3] for row in rows} for rows in (found, expected))
+    if not ours:
+        raise AssertionError("the model finds nothing, so the notices would show nothing")
+    gaps = [abs(theirs[key] - ours[key]) for key in theirs.keys() & ours.keys()]
+    return float(max([len(theirs.keys() ^ ours.keys()) / len(ours), *gaps]))
+
+
+def listen(setup: Setup, seconds: int) -> Result:
+    model = sedjax.load(material.model_folder(setup, "causal"))
+    detector, rate = model.detector, model.sample_rate
+    chunks = material.recordings(1, seconds).reshape(-1, round(CHUNK_SECONDS * rate))
+    step = torch_stream.Step(torch_causal.Causal(detector, model.weights, by_matmul=True)).eval()
+
+    def way(listener: Any, how: str = "", as_row: Callable[[Any], tuple] = tuple) -> Way:
+        """The stream runs on from call to call, so only the first one's notices are compared."""
+
+        def job() -> list:
+            return [notice for chunk in chunks for notice in listener.push(chunk)]
+
+        job = job if isinstance(listener, sedjax.Listener) else torch.inference_mode()(job)
+        return Way(job, how, output=lambda: np.array([as_row(notice) for notice in job()]))
+
+    def as_row(notice: Any) -> tuple:
+        onset, _, label, confidence = notice.event
+        first = round(onset * rate / detector.step_samples)
+        return first, model.classes.index(label), notice.kind == "end", confidence
+
+    def peer(how: str, steps: dict[int, Callable], convert: Callable) -> Way:
+        thresholds = model.thresholds.tolist()
+        return way(torch_stream.Listener(detector, thresholds, step, steps, convert), how)
+
+    def moved(array: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(array).to(DEVICE)
+
+    def inputs(count: int) -> tuple[torch.Tensor, ...]:
+        shapes = (1, count, 2, detector.bands), (1, count, 2, 1), (detector.look_ahead + count, 1)
+        return *(torch.ones(shape, device=DEVICE) for shape in shapes), *step.start()
+
+    counts = range(1, -(-chunks.shape[1] // detector.step_samples) + 1)
+    graphs = {count: runtimes.exported(step, inputs(count)) for count in counts}
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        traced = {count: torch.jit.freeze(torch.jit.trace(step, inputs(count))) for count in counts}
+    others = {
+        "PyTorch": [
+            peer("eager", dict.fromkeys(counts, step), moved),
+            peer("TorchScript", traced, moved),
+        ],
+        "onnxruntime": [
+            peer(
+                f"threads: {threads}",
+                {count: runtimes.session(graph, threads) for count, graph in graphs.items()},
+                np.asarray,
+            )
+            for threads in sorted({1, torch.get_num_threads()})
+        ],
+    }
+    compiling, listener = timed(lambda: sedjax.Listener(model))
+    ours, amounts = way(listener, as_row=as_row), {"audio_seconds": CHUNK_SECONDS}
+    result = race(setup, ours, others, 1e-3, _disagreement, len(chunks), **amounts)
+    result.timings[0].compiling = compiling
+    return result
