@@ -39,7 +39,7 @@ def _all() -> Iterator[tuple[bool, Row]]:
         yield from _each("features", function, f"{title}, {clips}", shape, *sizes)
 
     title = "seed-cnn, {count} x {patches} patches"
-    yield from _each("inference", "seed_cnn", title, "count patches", (2, 8), (1, 32), (128, 32))
+    yield from _each("inference", "seed_cnn", title, "count patches", (2, 8), (1, 16), (256, 16))
     yield from _each("inference", "causal", f"causal, {clips}", shape, (2, 4), (1, 8), (8, 100))
     title, sizes = f"two-stage, {{preset}}, {clips}", [(1, 8, "standard"), (8, 80, "standard")]
     sizes = [(2, 4, "standard"), *sizes, (4, 32, "paper")]
