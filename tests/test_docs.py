@@ -4,6 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests import tiny_causal
+
 DOCS = Path(__file__).parents[1] / "docs"
 
 
@@ -13,8 +15,8 @@ def run_examples(clip_folders, tmp_path, monkeypatch):
     (tmp_path / "clips").symlink_to(clip_folders)
     monkeypatch.chdir(tmp_path)
 
-    def run(page):
-        names = {"__name__": __name__}
+    def run(page, **given):
+        names = {"__name__": __name__, **given}
         text = (DOCS / page).read_text("utf-8")
         for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
             exec(example, names)
@@ -32,6 +34,14 @@ def test_the_api_examples_run(run_examples):
     assert labels(names["events"]) == labels(names["truth"])
     assert np.isfinite(names["saliency"]).all() and np.any(names["saliency"])
     assert names["result"].best("shape", 1, None).f1 > 0.5
+
+
+def test_the_streaming_examples_run(run_examples, causal_model):
+    audio = tiny_causal.scene()
+    names = run_examples("listen.md", model=causal_model, audio=audio)
+    detected = causal_model.detect(audio, causal_model.sample_rate)
+    assert sorted(event[:3] for event in names["events"]) == [event[:3] for event in detected]
+    assert names["started"] == len(detected) > 0
 
 
 def test_the_gradient_examples_run(run_examples):

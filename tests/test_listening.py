@@ -27,17 +27,25 @@ def model(causal_model):
     scope="module",
     params=[
         {"delay": 0.03, "resolution": 0.0305, "window": 0.0155, "layers": 1, "gap_steps": 1},
-        {"delay": 0.113, "window": 0.065, "layers": 2, "memory_steps": 5},
+        {
+            "delay": 0.113,
+            "window": 0.065,
+            "layers": 2,
+            "memory_steps": 5,
+            "members": 2,
+            "wariness": 2,
+        },
     ],
-    ids=["no look-ahead, a short window", "the most look-ahead, a long window"],
+    ids=["no look-ahead, a short window", "the most look-ahead, a long window, a committee"],
 )
 def restless(request):
     """Untrained, so that it finds events all the time, and every score matters."""
     model = tiny.untrained(tiny_causal.detector(**request.param))
-    scores, head = model.scores(scene()), model.weights.params["network"]["head"]
+    scores = model.scores(scene())
     logits = np.hstack([scores.logits, special.logit(scores.beginnings)])
     gains = 3 / logits.std(axis=0)
-    head.update(kernel=head["kernel"] * gains, bias=(head["bias"] - logits.mean(0)) * gains - 3)
+    for head in (member["head"] for member in model.weights.params.values()):
+        head.update(kernel=head["kernel"] * gains, bias=(head["bias"] - logits.mean(0)) * gains - 3)
     return model.with_thresholds(0.3)
 
 

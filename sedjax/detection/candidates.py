@@ -19,17 +19,19 @@ FAINTEST_BEGINNING = 0.1  # that opens a candidate
 FAINTEST_ACTIVITY = 0.3
 FOLLOWING = 0.85  # of a candidate's confidence: a beginning this clear starts the next event
 RELEASE = 0.4  # of a candidate's highest activity: under this it is quiet
+DOUBT_STEPS = 250
 LONGEST = 2**30  # samples, so that 32 bits reach back to any onset
 
 
 @dataclass(frozen=True)
 class Pace:
-    """All but `step`, which is in samples, count steps."""
+    """`step` is in samples, and the other lengths count steps."""
 
     step: int
     beginning: int  # for which the network says that an event has just begun
     gap: int  # of quiet that end an event
     patience: int  # of full activity that make a candidate half sure, if it had no clear beginning
+    wariness: float  # the log odds that a class loses if all its recent steps were in doubt
 
 
 class Candidates(NamedTuple):
@@ -42,33 +44,55 @@ class Candidates(NamedTuple):
     activity: Float[Array, "*shape"]  # the highest
     total: Float[Array, "*shape"]  # of the activity
     begun: Bool[Array, "*shape"]  # its beginning has passed, so that another may come
+    trust: Float[Array, "*shape"]  # the factor on its odds, from the doubt before it opened
+    doubt: Float[Array, "*shape"]  # the class's, open or not: a running mean of 4 p (1 - p)
 
 
 def no_candidates(classes: int) -> Candidates:
-    kinds = np.bool, np.int32, np.int32, np.float32, np.float32, np.float32, np.bool
+    kinds = (
+        np.bool,
+        np.int32,
+        np.int32,
+        np.float32,
+        np.float32,
+        np.float32,
+        np.bool,
+        np.float32,
+        np.float32,
+    )
     return Candidates(*jax.device_put([np.zeros(classes, kind) for kind in kinds]))
 
 
+def _scaled_odds(probability: Array, factor: Array) -> Array:
+    return probability * factor / jnp.maximum(probability * factor + (1 - probability), 1e-30)
+
+
+def _cleared(candidates: Candidates, chosen: Array) -> Candidates:
+    return jax.tree.map(lambda field: jnp.where(chosen, jnp.zeros_like(field), field), candidates)
+
+
 def _advance(pace: Pace, last: Candidates, activity: Array, beginning: Array) -> Candidates:
-    age = last.age + 1
+    # A background that keeps half resembling a class will sooner or later resemble it fully.
+    doubt = last.doubt + (4 * activity * (1 - activity) - last.doubt) / DOUBT_STEPS
+    trust = jnp.exp(-pace.wariness * last.doubt)
+    age, beginning = last.age + 1, _scaled_odds(beginning, trust)
     follows = last.begun & (
         beginning > jnp.maximum(FOLLOWING * last.confidence, FAINTEST_BEGINNING)
     )
     replaces = (age >= pace.beginning) & follows | (age >= LONGEST // pace.step)
     opens = (beginning > FAINTEST_BEGINNING) | (activity > FAINTEST_ACTIVITY)
     new = jnp.where(last.open, replaces, opens)
-    kept = jax.tree.map(
-        lambda field: jnp.where(new, jnp.zeros_like(field), field), last._replace(age=age)
-    )
+    kept = _cleared(last._replace(age=age), new)
 
     highest, total = jnp.maximum(kept.activity, activity), kept.total + activity
-    evidence = jnp.maximum(beginning, total / (kept.age + 1 + pace.patience))
+    trust = jnp.where(new, trust, kept.trust)
+    evidence = jnp.maximum(beginning, _scaled_odds(total / (kept.age + 1 + pace.patience), trust))
     confidence = jnp.maximum(kept.confidence, evidence)
     quiet = jnp.where(activity < RELEASE * highest, kept.quiet + 1, 0)
     is_open = (last.open | new) & (quiet < pace.gap)
     begun = kept.begun | (beginning < jnp.maximum(confidence, FAINTEST_BEGINNING) / 2)
-    now = Candidates(is_open, kept.age, quiet, confidence, highest, total, begun)
-    return jax.tree.map(lambda field: jnp.where(is_open, field, jnp.zeros_like(field)), now)
+    now = Candidates(is_open, kept.age, quiet, confidence, highest, total, begun, trust, doubt)
+    return _cleared(now, ~is_open)._replace(doubt=doubt)
 
 
 class Course(NamedTuple):

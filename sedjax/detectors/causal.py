@@ -4,11 +4,11 @@ import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jaxtyping import Bool, Complex, Float, Int
 
@@ -19,6 +19,7 @@ from sedjax.detection.scores import Scores
 from sedjax.detection.windows import box_filter, earlier_max, in_blocks
 from sedjax.detectors import causal_stream, causal_training
 from sedjax.detectors.base import Extensible
+from sedjax.detectors.causal_suiting import MOST_LAYERS, RATES, USUAL_RATE, framing_for, variety_for
 from sedjax.detectors.protocol import Context, Phase, Weights
 from sedjax.events import (
     Survey,
@@ -36,9 +37,6 @@ from sedjax.scenes.ingredients import Material
 from sedjax.settings import check_ranges, check_rules, ranged
 
 FRAMES = 2  # in a step
-RATES = (4000, 8000, 16_000, 32_000, 48_000, 96_000, 192_000, 384_000)
-USUAL_RATE = 16_000
-MOST_LAYERS = 10
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ class Causal(Extensible):
     features_scale: ClassVar[bool] = True
     thresholds_filter: ClassVar[bool] = True
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
-        "quick": {"steps": 800, "channels": 64, "stem_channels": 16},
+        "quick": {"steps": 800, "channels": 64, "stem_channels": 16, "members": 1},
         "standard": {},
     }
 
@@ -61,13 +59,15 @@ class Causal(Extensible):
     memory_steps: int = ranged(128, 2, 4096)
 
     delay: float = ranged(0.16, 0.002, 60)
+    members: int = ranged(1, 1, 16)
     layers: int = ranged(6, 1, MOST_LAYERS)
     channels: int = ranged(128, 4, 1024)
     stem_channels: int = ranged(32, 2, 128)
 
     beginning_steps: int = ranged(4, 1, 100)
     gap_steps: int = ranged(4, 1, 1000)
-    patience_steps: int = ranged(40, 1, 10_000)
+    patience_steps: int = ranged(64, 1, 10_000)
+    wariness: float = ranged(0.0, 0, 50)
 
     steps: int = ranged(5000, 1, 10**8)
     batch_size: int = ranged(16, 2, 4096)
@@ -105,35 +105,7 @@ class Causal(Extensible):
 
     def suited_to(self, survey: Survey, given: Mapping[str, Any]) -> dict[str, Any]:
         """The `given` settings, and the others that follow from them and from the sounds."""
-        needed = min(max(survey.hertz / 0.45, USUAL_RATE), survey.sample_rate)
-        rate = given.get("sample_rate", next((rate for rate in RATES if rate >= needed), RATES[-1]))
-        typical, shortest = float(np.median(survey.seconds)), min(survey.seconds)
-        step = 0.008 if typical < 0.12 else 0.016 if typical < 0.5 or shortest < 0.1 else 0.032
-        step = given.get("resolution", max(min(step, given.get("delay", math.inf) / 2), 0.002))
-        window = max(min(2 * step, 0.032), step / 2, 2 * given.get("bands", self.bands) / rate)
-        longest_delay = min(1.0, step * 2 ** given.get("layers", 6))
-        delay = given.get("delay", max(min(max(0.8 * typical, 0.12), longest_delay), step + window))
-        layers = max(
-            6 if max(survey.seconds) < 256 * step else 7, math.ceil(math.log2(delay / step))
-        )
-        # Where a class's sounds are much alike, small differences may be what tells classes apart.
-        variety = (
-            0.5 if survey.spread is None else float(np.clip((survey.spread - 1.7) / 1.4, 0, 1))
-        )
-        return {
-            "speed": round(1.06 + 0.34 * variety, 2),
-            "equaliser_db": round(2 + 5 * variety, 1),
-            "dropout": round(0.03 + 0.12 * variety, 2),
-            "weight_decay": round(0.1 + 0.2 * variety, 2),
-            "cut_chance": round(0.35 - 0.25 * variety, 2),
-            "sample_rate": rate,
-            "resolution": step,
-            "window": window,
-            "delay": round(delay, 3),
-            "layers": min(layers, MOST_LAYERS),
-            "gap_steps": max(4, round(min(typical / 4, 1) / step)),
-            **given,
-        }
+        return {**framing_for(survey, given, self.bands), **variety_for(survey), **given}
 
     @property
     def summary(self) -> str:
@@ -184,18 +156,32 @@ class Causal(Extensible):
 
     @property
     def pace(self) -> Pace:
-        return Pace(self.step_samples, self.beginning_steps, self.gap_steps, self.patience_steps)
+        return Pace(
+            self.step_samples,
+            self.beginning_steps,
+            self.gap_steps,
+            self.patience_steps,
+            self.wariness,
+        )
 
     def network(self, classes: int) -> StreamNet:
         return StreamNet(classes, self.stem_channels, self.channels, self.layers, self.look_ahead)
+
+    @property
+    def parts(self) -> list[str]:
+        """Networks that train apart, and seldom make the same mistake. Their logits are averaged."""
+        return ["network", *(f"network_{number}" for number in range(2, self.members + 1))]
 
     def classes_of(self, weights: Weights) -> int:
         return len(weights.params["network"]["head"]["bias"]) // 2
 
     def init(self, key: Array, classes: int) -> Weights:
         views = jnp.zeros((1, self.bands, 2 * FRAMES + 2))
-        variables = self.network(classes).init(key, views, jnp.ones(1, bool))
-        return Weights({"network": variables["params"]}, {})
+        init = partial(self.network(classes).init, views=views, present=jnp.ones(1, bool))
+        keys = [key, *jax.random.split(key, self.members - 1)]
+        return Weights(
+            {part: init(key)["params"] for part, key in zip(self.parts, keys, strict=True)}, {}
+        )
 
     def spectrum(
         self, weights: Weights, segment: Float[Array, "*batch samples"]
@@ -230,7 +216,9 @@ class Causal(Extensible):
         highest = earlier_max(sums, self.memory_steps // 16, self.memory_steps - 1)[-len(bands) :]
         return relative_views(bands, heard, recent, highest), sums
 
-    def scored(self, logits: Float[Array, "steps 2 classes"], starts: Array, ends: Array) -> Scores:
+    def scored(self, each: Sequence[Any], starts: Array, ends: Array) -> Scores:
+        """From the members' `[steps, 2, classes]` logits."""
+        logits = jnp.stack(each).mean(axis=0)
         valid = ends > starts
         activity, beginnings = jnp.where(valid[:, None], jax.nn.sigmoid(logits.swapaxes(0, 1)), 0)
         return Scores(
@@ -247,8 +235,11 @@ class Causal(Extensible):
         views, _ = self.views(features, self.heard(len(features), 0, length))
         starts = frames_to_samples(jnp.arange(len(views)), self.step_samples)
         network = self.network(self.classes_of(weights))
-        logits = network.apply({"params": weights.params["network"]}, views, starts < length)
-        return self.scored(logits, starts, jnp.minimum(starts + self.step_samples, length))  # type: ignore[arg-type]
+        each = [
+            network.apply({"params": weights.params[part]}, views, starts < length)
+            for part in self.parts
+        ]
+        return self.scored(each, starts, jnp.minimum(starts + self.step_samples, length))
 
     def marks(self, scores: Scores, thresholds: Float[Array, " classes"]) -> Marks:
         started = follow(self.pace, self.start(len(thresholds)), scores)[1].started(thresholds)

@@ -1,6 +1,7 @@
 """`causal` on a stream: the same layers, each remembering what it last saw."""
 
 import dataclasses
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import jax
@@ -45,7 +46,7 @@ def start(detector: "Causal", weights: Weights) -> State:
         pending=jnp.int32(detector.framing.window // 2),
         sums=jnp.zeros((detector.memory_steps - 1, sums.shape[1])),
         present=jnp.zeros(detector.look_ahead, bool),
-        memory=jax.tree.map(jnp.zeros_like, shapes[MEMORY]),
+        memory=jax.tree.map(jnp.zeros_like, [shapes[MEMORY]] * detector.members),
         candidates=detector.start(classes),
     )
 
@@ -75,9 +76,14 @@ def step(
     views, sums = detector.views(features, firsts & lasts, state.sums)
 
     arrived = flags[window // 2 :: size][:most] > 0
-    variables = {"params": weights.params["network"], MEMORY: state.memory}
-    network = detector.network(len(thresholds))
-    logits, updated = network.apply(variables, views, arrived, count, mutable=MEMORY)
+    apply = partial(detector.network(len(thresholds)).apply, mutable=MEMORY)
+    logits, updated = zip(
+        *(
+            apply({"params": weights.params[part], MEMORY: memory}, views, arrived, count)
+            for part, memory in zip(detector.parts, state.memory, strict=True)
+        ),
+        strict=True,
+    )
 
     present = jnp.concatenate([state.present, arrived])
     starts = (
@@ -94,7 +100,7 @@ def step(
         pending=state.pending + length - count * size,
         sums=lax.dynamic_slice_in_dim(sums, count, len(state.sums)),
         present=lax.dynamic_slice_in_dim(present, count, len(state.present)),
-        memory=updated[MEMORY],
+        memory=[variables[MEMORY] for variables in updated],
         candidates=candidates,
     )
     return following, Update(

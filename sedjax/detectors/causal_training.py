@@ -35,7 +35,7 @@ class Example(NamedTuple):
     heard: Bool[Array, "*batch frames"]
     present: Bool[Array, "*batch steps"]
     targets: Float[Array, "*batch steps 2 classes"]
-    dropout: Float[Array, "*batch layers channels"]
+    dropout: Float[Array, "*batch members layers channels"]
 
 
 def phase(detector: "Causal", material: Material) -> Phase:
@@ -135,7 +135,9 @@ def _example(
         placed.labels, classes
     )
     survives = 1 - detector.dropout
-    dropout = jax.random.bernoulli(dropout_key, survives, (detector.layers, detector.channels))
+    dropout = jax.random.bernoulli(
+        dropout_key, survives, (detector.members, detector.layers, detector.channels)
+    )
     return Example(
         spectrum=spectrum,
         heard=detector.heard(len(spectrum), first * size, stop * size),
@@ -150,11 +152,17 @@ def loss(detector: "Causal", weights: Weights, batch: Example) -> tuple[Array, d
 
     def logits_of(example: Example) -> Any:
         views, _ = detector.views(detector.features(weights, example.spectrum), example.heard)
-        variables = {"params": weights.params["network"]}
-        return network.apply(variables, views, example.present, dropout=example.dropout)
+        return jnp.stack(
+            [
+                network.apply(
+                    {"params": weights.params[part]}, views, example.present, None, dropout
+                )
+                for part, dropout in zip(detector.parts, example.dropout, strict=True)
+            ]
+        )
 
     batch = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), batch)
-    logits = jax.vmap(logits_of)(batch)
+    logits = jax.vmap(logits_of, out_axes=1)(batch)
     errors = softplus(logits) - logits * batch.targets
     per_step = errors.sum(axis=-1) @ jnp.array([1, BEGINNING_WEIGHT])
     return jnp.where(batch.present, per_step, 0).mean(), {}

@@ -46,7 +46,7 @@ def scenes_of(
         crowds = (
             []
             if getattr(model.detector, "closed_set", False)
-            else distractions(rate, seed + 1)[1][::3]
+            else distractions(rate, seed + 1)[1][:2]
         )
         backgrounds = coloured_noises(rate, seed + 1) + crowds
     settings = SceneSettings(max(round(wanted), 4), seconds, events, seed=seed)

@@ -3,8 +3,11 @@ from functools import partial
 import jax
 import numpy as np
 import pytest
+from scipy.signal import lfilter
+from scipy.special import expit, logit
 
 from sedjax.detection.candidates import (
+    DOUBT_STEPS,
     FAINTEST_ACTIVITY,
     FAINTEST_BEGINNING,
     FOLLOWING,
@@ -15,12 +18,14 @@ from sedjax.detection.candidates import (
 )
 from sedjax.detection.scores import Scores
 
-PACE, STEPS = Pace(step=10, beginning=3, gap=4, patience=20), 200
+PACE, STEPS = Pace(step=10, beginning=3, gap=4, patience=20, wariness=3.0), 200
 
 
 def plain(activity, beginnings):
     """One class's `(first step, stop, confidence)`, from the steps that each candidate holds."""
-    found, first = [], 0
+    fading = [0, 1 / DOUBT_STEPS], [1, 1 / DOUBT_STEPS - 1]
+    lost = PACE.wariness * lfilter(*fading, 4 * activity * (1 - activity))
+    beginnings, found, first = expit(logit(beginnings) - lost), [], 0
     while first < len(activity):
         if beginnings[first] <= FAINTEST_BEGINNING and activity[first] <= FAINTEST_ACTIVITY:
             first += 1
@@ -36,7 +41,8 @@ def plain(activity, beginnings):
             if now + 1 - stop >= PACE.gap:
                 following = now + 1
                 break
-            confidence = max(confidence, beginnings[now], held.sum() / (len(held) + PACE.patience))
+            lasting = expit(logit(held.sum() / (len(held) + PACE.patience)) - lost[first])
+            confidence = max(confidence, beginnings[now], lasting)
             begun |= beginnings[now] < max(confidence, FAINTEST_BEGINNING) / 2
         found.append((first, stop, confidence))
         first = following
@@ -109,6 +115,12 @@ def test_any_scores_in_any_chunks_give_a_plain_loops_events_and_one_start_each(s
 )
 def test_clear_events_come_back_as_they_were(events):
     assert [event[:3] for event in found(*ideal(events))[1]] == events
+
+
+def test_a_background_that_half_resembles_a_class_makes_that_class_less_sure():
+    activity, beginnings = ideal([(0, 180, 190), (1, 180, 190)], begins=0.7)
+    activity[:170, 0] = 0.25
+    assert [event[:3] for event in found(activity, beginnings)[1]] == [(1, 180, 190)]
 
 
 def test_a_sound_without_a_clear_beginning_counts_once_it_has_lasted():
