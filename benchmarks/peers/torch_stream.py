@@ -19,6 +19,7 @@ from sedjax.detection.candidates import (
     FAINTEST_ACTIVITY,
     FAINTEST_BEGINNING,
     FOLLOWING,
+    MOST_SUPPORT,
     RELEASE,
 )
 
@@ -132,6 +133,7 @@ class Listener:
         s, threshold, last = self.settings, self.thresholds[label], self.candidates[label]
         trust = math.exp(-s.wariness * self.doubts[label])
         self.doubts[label] += (4 * activity * (1 - activity) - self.doubts[label]) / DOUBT_STEPS
+        beginning *= min(max(activity / max(beginning, 1e-9), 1), MOST_SUPPORT) ** s.support
         beginning = _scaled_odds(beginning, trust)
         if last is None and beginning <= FAINTEST_BEGINNING and activity <= FAINTEST_ACTIVITY:
             return

@@ -20,6 +20,7 @@ FAINTEST_ACTIVITY = 0.3
 FOLLOWING = 0.85  # of a candidate's confidence: a beginning this clear starts the next event
 RELEASE = 0.4  # of a candidate's highest activity: under this it is quiet
 DOUBT_STEPS = 250
+MOST_SUPPORT = 8
 LONGEST = 2**30  # samples, so that 32 bits reach back to any onset
 
 
@@ -32,6 +33,7 @@ class Pace:
     gap: int  # of quiet that end an event
     patience: int  # of full activity that make a candidate half sure, if it had no clear beginning
     wariness: float  # the log odds that a class loses if all its recent steps were in doubt
+    support: float  # how far a higher activity lifts a beginning towards it, in log units
 
 
 class Candidates(NamedTuple):
@@ -75,6 +77,8 @@ def _advance(pace: Pace, last: Candidates, activity: Array, beginning: Array) ->
     # A background that keeps half resembling a class will sooner or later resemble it fully.
     doubt = last.doubt + (4 * activity * (1 - activity) - last.doubt) / DOUBT_STEPS
     trust = jnp.exp(-pace.wariness * last.doubt)
+    # A sure event whose start is blurred spreads its beginning over many steps.
+    beginning *= jnp.clip(activity / jnp.maximum(beginning, 1e-9), 1, MOST_SUPPORT) ** pace.support
     age, beginning = last.age + 1, _scaled_odds(beginning, trust)
     follows = last.begun & (
         beginning > jnp.maximum(FOLLOWING * last.confidence, FAINTEST_BEGINNING)

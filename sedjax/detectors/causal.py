@@ -68,6 +68,7 @@ class Causal(Extensible):
     gap_steps: int = ranged(4, 1, 1000)
     patience_steps: int = ranged(64, 1, 10_000)
     wariness: float = ranged(0.0, 0, 50)
+    support: float = ranged(0.0, 0, 1)
 
     steps: int = ranged(5000, 1, 10**8)
     batch_size: int = ranged(16, 2, 4096)
@@ -162,6 +163,7 @@ class Causal(Extensible):
             self.gap_steps,
             self.patience_steps,
             self.wariness,
+            self.support,
         )
 
     def network(self, classes: int) -> StreamNet:

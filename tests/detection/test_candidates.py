@@ -11,6 +11,7 @@ from sedjax.detection.candidates import (
     FAINTEST_ACTIVITY,
     FAINTEST_BEGINNING,
     FOLLOWING,
+    MOST_SUPPORT,
     RELEASE,
     Pace,
     follow,
@@ -18,13 +19,15 @@ from sedjax.detection.candidates import (
 )
 from sedjax.detection.scores import Scores
 
-PACE, STEPS = Pace(step=10, beginning=3, gap=4, patience=20, wariness=3.0), 200
+PACE, STEPS = Pace(step=10, beginning=3, gap=4, patience=20, wariness=3.0, support=0.1), 200
 
 
 def plain(activity, beginnings):
     """One class's `(first step, stop, confidence)`, from the steps that each candidate holds."""
     fading = [0, 1 / DOUBT_STEPS], [1, 1 / DOUBT_STEPS - 1]
     lost = PACE.wariness * lfilter(*fading, 4 * activity * (1 - activity))
+    highest = np.clip(activity, beginnings, MOST_SUPPORT * beginnings)
+    beginnings = beginnings ** (1 - PACE.support) * highest**PACE.support
     beginnings, found, first = expit(logit(beginnings) - lost), [], 0
     while first < len(activity):
         if beginnings[first] <= FAINTEST_BEGINNING and activity[first] <= FAINTEST_ACTIVITY:
