@@ -8,7 +8,7 @@ import pytest
 
 from sedjax.errors import UsageError
 from sedjax.io.audio import Source, open_audio
-from sedjax.io.audio.source import _warn_of_empty_bands
+from sedjax.io.audio.source import warn_of_empty_bands
 from tests.io.audio.sounds import RATE, chirps, error_db, load, noise, tone, write
 
 
@@ -116,7 +116,7 @@ def test_a_drifting_offset_is_followed_without_steps():
 
 
 def test_a_low_rate_is_mentioned_once(caplog):
-    _warn_of_empty_bands.cache_clear()
+    warn_of_empty_bands.cache_clear()
     for rate in (8000, 8000, RATE, 48_000):
         load(chirps(rate), rate)
     assert len(caplog.messages) == 1
