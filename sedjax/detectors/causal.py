@@ -171,7 +171,7 @@ class Causal(Extensible):
 
     @property
     def parts(self) -> list[str]:
-        """Networks that train apart, and seldom make the same mistake. Their logits are averaged."""
+        """Networks that train apart, and so err apart. Their logits are averaged."""
         return ["network", *(f"network_{number}" for number in range(2, self.members + 1))]
 
     def classes_of(self, weights: Weights) -> int:

@@ -11,9 +11,8 @@ from jax import Array
 from jaxtyping import Bool, Complex, Float
 
 from sedjax.detectors.optimisers import muon
-from sedjax.detectors.protocol import Phase, Weights
+from sedjax.detectors.protocol import NO_WEIGHTS, Phase, Weights
 from sedjax.events import frames_to_samples
-from sedjax.features.fourier import transform
 from sedjax.networks.layers import softplus
 from sedjax.scenes.colouring import equalise, narrow, sharpen
 from sedjax.scenes.ingredients import Ingredients, Material, gather_ingredients
@@ -111,10 +110,9 @@ def _example(
 ) -> Example:
     event_key, rest_key, draw_key, dropout_key = jax.random.split(key, 4)
     framing, size, draws = detector.framing, detector.step_samples, Draws(draw_key)
-    spectrum = equalise(event_key, transform(events, framing), detector.equaliser_db)
-    spectrum += equalise(
-        rest_key, sharpen(draws, transform(rest, framing)), 1.5 * detector.equaliser_db
-    )
+    transform = partial(detector.spectrum, NO_WEIGHTS)
+    spectrum = equalise(event_key, transform(events), detector.equaliser_db)
+    spectrum += equalise(rest_key, sharpen(draws, transform(rest)), 1.5 * detector.equaliser_db)
     spectrum = narrow(draws, spectrum, detector.sample_rate, NARROW_CHANCE)
 
     # In steps from the first frame's centre. The crop stands for a whole recording.
@@ -152,14 +150,11 @@ def loss(detector: "Causal", weights: Weights, batch: Example) -> tuple[Array, d
 
     def logits_of(example: Example) -> Any:
         views, _ = detector.views(detector.features(weights, example.spectrum), example.heard)
-        return jnp.stack(
-            [
-                network.apply(
-                    {"params": weights.params[part]}, views, example.present, None, dropout
-                )
-                for part, dropout in zip(detector.parts, example.dropout, strict=True)
-            ]
-        )
+        each: list[Any] = [
+            network.apply({"params": weights.params[part]}, views, example.present, None, dropout)
+            for part, dropout in zip(detector.parts, example.dropout, strict=True)
+        ]
+        return jnp.stack(each)
 
     batch = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), batch)
     logits = jax.vmap(logits_of, out_axes=1)(batch)

@@ -26,6 +26,9 @@ class Weights(NamedTuple):
     statistics: dict[str, Tree]  # what training updates without a gradient
 
 
+NO_WEIGHTS = Weights({}, {})  # for the parts of a front end that run while examples are made
+
+
 class Context(NamedTuple):
     """In samples: the audio that a chunk needs either side, and the grid its borders keep."""
 

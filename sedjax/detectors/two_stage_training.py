@@ -12,11 +12,9 @@ from jax import Array
 from jaxtyping import Float
 
 from sedjax.detectors.optimisers import muon
-from sedjax.detectors.protocol import Phase, Weights
+from sedjax.detectors.protocol import NO_WEIGHTS, Phase, Weights
 from sedjax.events import QUIETEST, frames_to_samples
 from sedjax.features import level
-from sedjax.features.bands import magnitude
-from sedjax.features.fourier import transform
 from sedjax.networks.crnn import LAYERS, TIME_POOL
 from sedjax.scenes.colouring import equalise
 from sedjax.scenes.ingredients import Ingredients, Material, gather_ingredients
@@ -77,6 +75,7 @@ def _schedule(rate: float, steps: int) -> Callable[[Array], Array]:
 
 def example(detector: "TwoStage", sounds: Ingredients, key: Array) -> Example:
     framing = detector.framing
+    spectrum, features = (partial(f, NO_WEIGHTS) for f in (detector.spectrum, detector.features))
     frames = level.BLOCK * math.ceil(detector.crop / detector.hop / level.BLOCK - 1e-6)
     variety = Variety(
         detector.event_chance,
@@ -88,16 +87,16 @@ def example(detector: "TwoStage", sounds: Ingredients, key: Array) -> Example:
     )
     mixture_key, clean_key, background_key, dropout_key = jax.random.split(key, 4)
     events, background, placed = draw_mixture(mixture_key, sounds, variety, framing.span(frames))
-    clean = equalise(clean_key, transform(events, framing), detector.equaliser_db)
-    rest = equalise(background_key, transform(background, framing), 1.5 * detector.equaliser_db)
-    noisy = magnitude(clean + rest)
+    clean = equalise(clean_key, spectrum(events), detector.equaliser_db)
+    rest = equalise(background_key, spectrum(background), 1.5 * detector.equaliser_db)
+    noisy = features(clean + rest)
     scale = jax.lax.rsqrt(jnp.mean(noisy**2) + QUIETEST**2)
     survives = 1 - detector.dropout
     dropout = jax.random.bernoulli(dropout_key, survives, (len(LAYERS), 2 * detector.crnn_channels))
     return Example(
         *detector.levelled(noisy, jnp.ones(frames, bool)),
         noisy=scale * noisy,
-        clean=scale * magnitude(clean),
+        clean=scale * features(clean),
         targets=_targets(detector, placed, frames // TIME_POOL, sounds.classes),
         dropout=dropout / survives,
     )
