@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 BEGINNING_WEIGHT = 3.0
 MOST_SLOTS = 8
-EDGE_CHANCE = 0.1  # of a recording that starts at an event, and of one that ends with it
+EDGE_CHANCE = 0.1  # of a recording that starts at an event; half of those end with it too
 NARROW_CHANCE = 0.15
 PASSAGE_SPEED = 1.08
 

@@ -68,7 +68,8 @@ def train(
         sets = [data] if validation is None else [data, validation]
         detector, material, held_out = prepare(detector, changes, sets, labels, backgrounds, seed)
     fingerprint = _fingerprint(detector, seed, material)
-    devices.require_same("sounds, settings and seed", (fingerprint, held_out is None))
+    validated = held_out and (list(held_out.clips), len(held_out.recordings))
+    devices.require_same("sounds, settings and seed", (fingerprint, validated))
     if summary := getattr(detector, "summary", None):
         logger.info("%s: %s", detector.name, summary)
     if len(material.clips) == 1 and getattr(detector, "closed_set", False):

@@ -35,7 +35,7 @@ OCCUPIED = 0.15  # of a scene
 def scenes_of(
     model: Model, clips: Clips, backgrounds: Sequence[np.ndarray], seed: int
 ) -> Iterator[Labelled]:
-    """The clips over the backgrounds, and over made-up ones if those are few."""
+    """The clips over the backgrounds, or over made-up ones if there are none."""
     rate = model.sample_rate
     lengths = [len(sound) for sounds in split_at_pauses(clips, rate).values() for sound in sounds]
     mean, longest = (samples_to_seconds(of(lengths), rate) for of in (np.mean, np.max))
