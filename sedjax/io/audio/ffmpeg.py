@@ -108,7 +108,7 @@ def _end_time(container: InputContainer, track: av.AudioStream) -> float:
 def _of_one_format(frames: Iterable[av.AudioFrame], path: Path) -> Iterator[av.AudioFrame]:
     expected = None
     for frame in frames:
-        found = frame.sample_rate, frame.layout.nb_channels, frame.format.name
+        found = frame.sample_rate, frame.layout.name, frame.format.name
         expected = expected or found
         if found != expected:
             raise SedjaxError(

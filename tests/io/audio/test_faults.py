@@ -147,6 +147,14 @@ def test_a_change_of_rate_part_way_is_refused(tmp_path):
         load(path)
 
 
+def test_a_change_of_loudspeakers_part_way_is_refused(tmp_path):
+    path, samples = tmp_path / "a.ac3", noise(9600, 3)
+    parts = (encode(path, samples, 48_000, "ac3", layout=name) for name in ("3.0", "2.1"))
+    path.write_bytes(b"".join(part.read_bytes() for part in parts))
+    with pytest.raises(SedjaxError, match="changes its sample rate, channels"):
+        load(path)
+
+
 @pytest.mark.parametrize(
     ("name", "playlist"),
     [
