@@ -36,3 +36,25 @@ def test_failures_are_named_and_leave_nothing(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(SedjaxError, match=r"a\.wav: cannot be written"):
         write_audio(tmp_path / "file" / "a.wav", noise(99), RATE)
+
+
+@pytest.mark.parametrize(
+    ("shape", "rate"), [((0,), RATE), ((99, 9), RATE), ((99,), 655_360), ((99,), 65_536)]
+)
+def test_what_flac_cannot_hold_is_named(tmp_path, shape, rate):
+    with pytest.raises(SedjaxError, match=r"a\.flac: FLAC cannot hold .* write a \.wav"):
+        write_audio(tmp_path / "a.flac", noise(*shape), rate)
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("rate", [65_535, 655_350])
+def test_flac_at_its_limits(tmp_path, caplog, rate):
+    write_audio(tmp_path / "a.flac", noise(99, 8), rate)
+    np.testing.assert_allclose(soundfile.read(tmp_path / "a.flac")[0], noise(99, 8), atol=2e-7)
+    assert not caplog.records
+
+
+def test_flac_clips_aloud(tmp_path, caplog):
+    write_audio(tmp_path / "a.flac", [3, -2, 0.5], RATE)
+    assert soundfile.read(tmp_path / "a.flac")[0] == pytest.approx([1, -1, 0.5])
+    assert "a.flac: peaks of up to 3 are clipped" in caplog.text
