@@ -81,12 +81,12 @@ def _sounddevice() -> Any:
 
 
 def microphone_rate(device: str | int | None) -> int:
-    """The device's own rate. A device that is not there is refused."""
+    """The device's own rate. A name that fits no device, or several, is refused."""
     sounddevice = _sounddevice()
     try:
         return round(sounddevice.query_devices(device, "input")["default_samplerate"])
     except (ValueError, sounddevice.PortAudioError) as error:
-        raise SedjaxError(f"no such microphone: {error}") from None
+        raise SedjaxError(f"cannot find the microphone: {error}") from None
 
 
 @contextmanager
@@ -98,8 +98,9 @@ def microphone(device: str | int | None, sample_rate: int) -> Iterator[Feed]:
 
     def arrive(samples: np.ndarray, count: int, time: Any, status: Any) -> None:
         nonlocal lost, expected
-        # Some host APIs, such as Windows' default, leave the device's time at zero.
-        clocks = np.array([time.inputBufferAdcTime or np.nan, monotonic()])
+        # Windows' default host API has no clock: its buffers start at zero, or just below.
+        device_time = time.inputBufferAdcTime
+        clocks = np.array([device_time if device_time > 0 else np.nan, monotonic()])
         if status.input_overflow and expected is not None:  # only a clock tells how much
             by_device, by_host = clocks - expected
             lost += max(1, round((by_host if np.isnan(by_device) else by_device) * sample_rate))
