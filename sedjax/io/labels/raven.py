@@ -17,9 +17,10 @@ from sedjax.io.tables import Table, shown
 
 _NAMES = ("filename", "beginpath", "beginfile")
 # Raven fills these itself; most of its measurements end in a unit.
+_UNIT = r"\((s|ms|k?hz|db|k?u|[uµm]?pa|bits|samples|frames|deg)\b.*\)"
 _MEASUREMENT = re.compile(
-    r"selection|view|channel|(begin|end) (file|path|date|hour|clock time|date time)|.*\(.*\)"
-    r"|.* (rel\.|slope|num inf pts)|(max|min) bearing",
+    r"selection|view|channel|(begin|end) (file|path|date|hour|clock time|date time)"
+    rf"|.*{_UNIT}|.* (rel\.|relative|slope|num inf pts)|(max|min) bearing",
     re.IGNORECASE,
 )
 

@@ -32,7 +32,7 @@ def test_audacity_decimal_commas_and_empty_tracks(read):
     assert read("") == {"labels": []}
 
 
-@pytest.mark.parametrize("heading", ["Annotation", "Species", "Who sang"])
+@pytest.mark.parametrize("heading", ["Annotation", "Species", "Who sang", "Call (type)"])
 def test_raven_lists_a_selection_once_under_any_heading(read, heading):
     text = (
         f"{RAVEN}|Delta Time (s)|Begin Date|Notes|{heading}\n"
@@ -41,6 +41,21 @@ def test_raven_lists_a_selection_once_under_any_heading(read, heading):
         "2|Spectrogram 1|1|1.5|2|0|9|0.5|2024/1/1||owl\n"
     )
     assert read(text, "night.Table.1.selections.txt") == {"night": [Event(1.5, 2, "owl")] * 2}
+
+
+def test_ravens_measurements_are_never_labels(read):
+    measurements = {
+        "Peak Freq Contour (Hz)": "1875.0;2062.5",
+        "PFC Slope (Hz/ms)": "0.0;32.3",
+        "Beg File Samp (samples)": "48000",
+        "Length (frames)": "12",
+        "Max Amp (U)": "310",
+        "Inband Power (dB FS)": "-Infinity",
+        "Peak Time Relative": "1",
+    }
+    headings, cells = "|".join(measurements), "|".join(measurements.values())
+    text = f"{RAVEN}|{headings}\n1|Spectrogram 1|1|1|2|0|9|{cells}\n"
+    assert read(text) == {"labels": [Event(1, 2, "event")]}
 
 
 @pytest.mark.parametrize("column", ["Begin File", "Begin Path"])
