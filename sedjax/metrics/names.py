@@ -45,8 +45,8 @@ def match_names(names: Iterable[str], candidates: Iterable[str]) -> dict[str, st
 def _split(names: Iterable[str]) -> _Paths:
     paths = {}
     for name in names:
-        # macOS stores accents decomposed, and Windows writes backslashes.
-        parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
+        # macOS decomposes accents, pasting brings no-break spaces, Windows writes backslashes.
+        parts = unicodedata.normalize("NFKC", name).replace("\\", "/").split("/")
         paths[name] = tuple(part for part in reversed(parts) if part not in ("", "."))
     return paths
 

@@ -19,6 +19,7 @@ from sedjax.metrics.names import match_names
         ("old/a.wav", "new/a.wav"),
         ("clip_60.000_70.000", "clip_60.000_70.000.wav"),
         ("cafe\u0301.wav", "caf\u00e9.wav"),
+        ("take\u00a01.wav", "take 1.wav"),
     ],
 )
 def test_one_recording_under_two_names(name, candidate):
