@@ -12,7 +12,7 @@ import numpy as np
 from sedjax.errors import SedjaxError
 from sedjax.events import samples_to_seconds, seconds_to_samples
 from sedjax.io.audio import Source, find_audio, open_audio
-from sedjax.io.audio.finding import is_litter
+from sedjax.io.folders import is_litter
 from sedjax.io.model_folder import MAX_CLASSES, is_text
 
 logger = logging.getLogger(__name__)

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from sedjax.errors import SedjaxError
 from sedjax.events import Annotations
+from sedjax.io.folders import find_tables
 from sedjax.io.labels import ImpliedName, read_labels
 from sedjax.io.labels.rows import NotLabelsError
 from sedjax.io.score_tables import is_score_table, read_score_table
 from sedjax.metrics import ScoreTable
-from sedjax.suffixes import LABEL_SUFFIXES
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ def read_score_tables(folder: Path) -> dict[str, ScoreTable]:
     folder = Path(folder)
     return {
         path.relative_to(folder).with_suffix("").as_posix(): read_score_table(path)
-        for path in _tables(folder, "**/*")
+        for path in find_tables(folder)
         if is_score_table(path)
     }
 
@@ -44,7 +44,7 @@ def read_operating_points(
 ) -> Iterator[Annotations]:
     """The detections in `files` that each table in `folder` holds, one table at a time."""
     found = False
-    for path in _tables(Path(folder), "*"):
+    for path in find_tables(Path(folder), nested=False):
         if any(map(path.samefile, skip)):
             continue
         try:
@@ -63,18 +63,7 @@ def _named_only(path: Path, point: Annotations) -> Annotations:
         return point
     if any(isinstance(name, ImpliedName) and events for name, events in point.items()):
         raise SedjaxError(
-            f"{path}: names no recordings; an operating point is one table for all the files"
+            f"{path}: names no recordings; an operating point is one table for all the files, "
+            "and the first two columns of a score table are onset and offset"
         )
     return {name: events for name, events in point.items() if not isinstance(name, ImpliedName)}
-
-
-def _tables(folder: Path, pattern: str) -> list[Path]:
-    if not folder.is_dir():
-        raise SedjaxError(f"{folder}: is not a folder")
-    return sorted(
-        path
-        for path in folder.glob(pattern)
-        if path.suffix.lower() in LABEL_SUFFIXES
-        and not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
-        and path.is_file()
-    )

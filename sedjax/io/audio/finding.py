@@ -8,12 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sedjax.errors import SedjaxError
-from sedjax.io.atomic import PARTIAL
+from sedjax.io.folders import is_litter
 from sedjax.suffixes import AUDIO_SUFFIXES
 
 logger = logging.getLogger(__name__)
-
-_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 
 
 class AudioFile(NamedTuple):
@@ -65,10 +63,6 @@ def _walk(root: Path, real_root: Path) -> Iterator[Path]:
             if name.lower().endswith(AUDIO_SUFFIXES) and not is_litter(name):
                 yield parent / name
     yield from (Path(error.filename) for error in unreadable)
-
-
-def is_litter(name: str) -> bool:
-    return name.startswith(".") or name.endswith(PARTIAL) or name in _SYSTEM_FOLDERS
 
 
 def _enter(folder: Path, real_root: Path, visited: set[Path]) -> bool:

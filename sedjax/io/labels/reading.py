@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import os
 import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from sedjax.errors import SedjaxError
 from sedjax.events import Annotations, Event
+from sedjax.io.folders import find_tables
 from sedjax.io.labels.recognising import read_label_file
 from sedjax.io.labels.rows import (
     FileListError,
@@ -82,7 +82,7 @@ def _read_files(path: Path) -> Iterator[LabelFile]:
         yield read_label_file(path, implied_name(path, path.parent))
         return
     found = False
-    for file in _label_paths(path):
+    for file in find_tables(path):
         if file.stem.lower() in _PAPERWORK and not _marks_events(file):
             continue
         try:
@@ -102,18 +102,6 @@ def _marks_events(file: Path) -> bool:
         return any(read_label_file(file, implied_name(file, file.parent)).events)
     except SedjaxError:
         return False
-
-
-def _label_paths(folder: Path) -> Iterator[Path]:
-    for parent, folders, names in os.walk(folder, onerror=_refuse_folder):
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        for name in sorted(names):
-            if name.lower().endswith(LABEL_SUFFIXES) and not name.startswith((".", "~$")):
-                yield Path(parent, name)
-
-
-def _refuse_folder(error: OSError) -> None:
-    raise SedjaxError(f"{error.filename}: cannot be read ({error.strerror})")
 
 
 def _merge(annotations: Annotations, sources: dict[str, Path], file: LabelFile) -> None:

@@ -20,6 +20,8 @@ def test_a_folder_of_mixed_formats_and_litter(save, tmp_path, caplog):
     save("filename|duration|status\nb.wav|10|done", "files.tsv")
     for litter in (".DS_Store", "._a.txt", "README.txt", "a.wav", ".git/x.txt"):
         save("\0", litter)
+    for litter in ("~$table.csv", "$RECYCLE.BIN/a.txt", "@eaDir/a.txt", "out.partial/a.txt"):
+        save("1|2|owl", litter)
     assert read_labels(tmp_path) == {"b.wav": [DOG], "north/a": [DOG], "south/a": []}
     assert not caplog.records
 
