@@ -45,6 +45,14 @@ class Table:
     def below(self, row: int) -> "Table":
         return replace(self, rows=self.rows[row + 1 :], lines=self.lines[row + 1 :])
 
+    def body(self, header: int) -> "Table":
+        """The rows below the header, less its repeats where tables were joined end to end."""
+        body, headings = self.below(header), self.rows[header]
+        if headings in body.rows:
+            body = body.where([row != headings for row in body.rows])
+        body.check_width(len(self.cells(header)))
+        return body
+
     def where(self, keep: Sequence[object]) -> "Table":
         """The rows for which `keep` is true."""
         if all(keep):

@@ -2,7 +2,14 @@ import numpy as np
 import pytest
 
 from sedjax.errors import SedjaxError
-from sedjax.io.score_tables import is_score_table, read_durations, read_score_table, score_writer
+from sedjax.io.estimates import read_score_tables
+from sedjax.io.score_tables import (
+    is_score_table,
+    read_durations,
+    read_score_table,
+    reading,
+    score_writer,
+)
 
 HEADER = "onset\toffset\tdog\n"
 
@@ -42,28 +49,48 @@ def test_a_recording_without_frames(tmp_path):
     assert read_score_table(tmp_path / "a.tsv").scores.shape == (0, 1)
 
 
-def test_a_byte_order_mark_and_windows_line_ends(tmp_path):
-    (tmp_path / "a.tsv").write_bytes(b"\xef\xbb\xbfonset\toffset\tdog\r\n0\t1\t1e-3\r\n\r\n")
-    assert is_score_table(tmp_path / "a.tsv")
-    table = read_score_table(tmp_path / "a.tsv")
-    assert (table.edges.tolist(), table.scores.tolist()) == ([0, 1], [[0.001]])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "onset|offset|café\r\n0|0.5|1e-3\r\n0.5|1|0.25\r\n\r\n",
+        "Onset |Offset |café \n0|0.5|0.001\n0.5|1|0.25\n",
+        "onset|offset|café|\n0|0.5|0.001|\n \n0.5|1|0.25|\n|||\n",
+        ",onset,offset,café\n0,0,0.5,0.001\n1,0.5,1,0.25\n",
+        "|onset|offset|café\n0|0|0.5|0.001\n1|0.5|1|0.25\n",
+        'Night 3\n\n"onset";"offset";"café"\n"0";"0,5";"0,001"\n"0,5";"1";"0,25"\n',
+    ],
+)
+def test_a_score_table_saved_again_by_pandas_or_a_spreadsheet(tmp_path, text, encoding):
+    (tmp_path / "a.csv").write_bytes(text.replace("|", "\t").encode(encoding))
+    (tmp_path / "notes.txt").write_bytes(b"\0")
+    [(name, table)] = read_score_tables(tmp_path).items()
+    assert (name, table.classes) == ("a", ("café",))
+    assert (table.edges.tolist(), table.scores.tolist()) == ([0, 0.5, 1], [[0.001], [0.25]])
+
+
+def test_a_large_score_table_must_be_plain(tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "MAX_RESAVED_BYTES", 10)
+    (tmp_path / "a.tsv").write_text(HEADER + "0\t1\t0.5\n")
+    (tmp_path / "b.tsv").write_text(HEADER + "0\t1\t0,5\n")
+    assert read_score_table(tmp_path / "a.tsv").scores.tolist() == [[0.5]]
+    with pytest.raises(SedjaxError, match=r"b\.tsv: .* must be plain .*'0,5'"):
+        read_score_tables(tmp_path)
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("", "header"),
-        ("onset,offset,dog\n0,1,0.5\n", "tabs"),
-        (HEADER + "0\t1\thigh\n", "high"),
-        (HEADER + "0\t1\t0.5\t0.5\n", "columns"),
-        (HEADER + "0\t1\t0.5\n1\t2\n", "columns"),
+        (HEADER + "0\t1\thigh\n", "line 2: the score of 'dog' is 'high'"),
+        (HEADER + "0\t1\t0.5\t0.5\n", "line 2: has 4 cells"),
+        (HEADER + "0\t1\t0.5\n1\t2\n", "line 3: the score of 'dog' is missing"),
         (HEADER + "0\t1\t0.5\n1\t2\tnan\n", "line 3.*finite"),
         (HEADER + "0\t1\t0.5\n2\t3\t0.5\n", "line 3.*start where"),
-        (HEADER + "0\t1\t\xff\n", "utf-8"),
     ],
 )
 def test_damaged_score_tables(tmp_path, text, message):
-    (tmp_path / "a.tsv").write_text(text, encoding="latin-1")
+    (tmp_path / "a.tsv").write_text(text)
     with pytest.raises(SedjaxError, match=f"a.tsv.*{message}"):
         read_score_table(tmp_path / "a.tsv")
 
@@ -74,7 +101,8 @@ def test_events_with_their_times_first_are_not_scores(tmp_path):
 
 
 def test_durations_in_any_dialect_with_repeats_and_failed_files(tmp_path):
-    rows = ["Status;Duration;Filename", "ok;9,5;a.wav", "ok;9,5;a.wav", "failed;;b.wav", "ok;3;01"]
+    rows = ["Night 3", "Status;Duration;Filename", "ok;9,5;a.wav", "ok;9,5;a.wav", "failed;;b.wav"]
+    rows += [rows[1], "ok;3;01"]
     (tmp_path / "d.csv").write_text("\r\n".join(rows), encoding="utf-16")
     assert read_durations(tmp_path / "d.csv") == {"a.wav": 9.5, "01": 3}
 
@@ -87,6 +115,7 @@ def test_durations_in_any_dialect_with_repeats_and_failed_files(tmp_path):
         ("filename\tduration\na.wav\t-1\n", "line 2.*negative"),
         ("filename\tduration\na.wav\tlong\n", "line 2.*long"),
         ("filename\tduration\na.wav\t1\na.wav\t2\n", "line 3.*a.wav"),
+        ("filename\tduration\na.wav\t1\nb.wav\t2\nSumme\t3\n", "line 4: 'Summe' .* total"),
     ],
 )
 def test_damaged_durations(tmp_path, text, message):

@@ -2,13 +2,16 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from sedjax.errors import SedjaxError
 from sedjax.io.labels.rows import Columns, FileListError, NotLabelsError, has_extension
 from sedjax.io.tables import Table, shown, to_number
 
 logger = logging.getLogger(__name__)
+
+MAX_TITLE_ROWS = 50
+MAX_COLUMNS = 1000
 
 # Headings as `heading_key` spells them, the likeliest first.
 NAMES = (
@@ -31,6 +34,14 @@ _REMARKS = ("note", "notes", "comment", "comments", "annotator", "analyst")
 def heading_key(cell: str) -> str:
     """`Event Label`, `event_label` and `eventLabel` are one heading."""
     return re.sub(r"[\W_]", "", cell.casefold())
+
+
+def header_candidates(table: Table) -> Iterator[tuple[int, list[str]]]:
+    """The first rows and their keys, as titles may stand above a header."""
+    for row in range(min(len(table.rows), MAX_TITLE_ROWS)):
+        if len(table.rows[row]) > MAX_COLUMNS:
+            raise table.error(row, f"has more than {MAX_COLUMNS:,} columns")
+        yield row, [heading_key(cell) for cell in table.cells(row)]
 
 
 def is_header(keys: Sequence[str]) -> bool:

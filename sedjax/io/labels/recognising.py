@@ -6,8 +6,8 @@ from pathlib import Path
 
 from sedjax.io.labels.cells import unquote
 from sedjax.io.labels.dcase import (
+    header_candidates,
     header_columns,
-    heading_key,
     is_header,
     refuse_header_without_times,
 )
@@ -16,9 +16,6 @@ from sedjax.io.labels.json_labels import read_json
 from sedjax.io.labels.raven import is_raven_header, read_raven
 from sedjax.io.labels.rows import ImpliedName, LabelFile, read_rows
 from sedjax.io.tables import Table, parse_table, read_text
-
-MAX_TITLE_ROWS = 50
-MAX_COLUMNS = 1000
 
 _JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{\]])')
 # Audacity and Raven quote nothing, so a quote in their labels must not open a cell.
@@ -32,14 +29,11 @@ def read_label_file(path: Path, implied: ImpliedName) -> LabelFile:
     table = _parse(path, text)
     if "#" in text:  # comments
         table = table.where([len(row) > 1 or not row[0].startswith("# ") for row in table.rows])
-    for row, cells in enumerate(table.rows[:MAX_TITLE_ROWS]):
-        if len(cells) > MAX_COLUMNS:
-            raise table.error(row, f"has more than {MAX_COLUMNS:,} columns")
-        keys = [heading_key(cell) for cell in cells]
+    for row, keys in header_candidates(table):
         if is_raven_header(keys):
-            return read_raven(table, row, _body(table, row), implied)
+            return read_raven(table, row, table.body(row), implied)
         if is_header(keys):
-            body = _body(table, row)
+            body = table.body(row)
             return read_rows(body, header_columns(table, row, body), implied)
     refuse_header_without_times(table)
     return read_rows(*headerless_body(table), implied)
@@ -54,12 +48,3 @@ def _parse(path: Path, text: str) -> Table:
     if len(set(map(len, table.rows))) > 1:  # a spreadsheet has quoted a tab or a line break
         return parse_table(path, text)
     return replace(table, rows=[[unquote(cell) for cell in row] for row in table.rows])
-
-
-def _body(table: Table, header: int) -> Table:
-    """The rows below the header, less its repeats where tables were joined end to end."""
-    body, headings = table.below(header), table.rows[header]
-    if headings in body.rows:
-        body = body.where([row != headings for row in body.rows])
-    body.check_width(len(table.cells(header)))
-    return body
