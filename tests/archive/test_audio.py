@@ -51,6 +51,20 @@ def test_the_same_sound_gives_the_same_events_however_it_is_stored(model, tmp_pa
         assert_same_events(found[name], events)
 
 
+def test_a_clipped_recording_gives_its_events_and_no_others(detect):
+    audio, events = scene(beep=0.5, hiss=2.5)
+    audio += noise(len(audio), level=0.001)
+    Path("hot").mkdir()
+    overdriven = 2 * audio / np.abs(audio).max()
+    write(Path("hot/both.wav"), overdriven.clip(-1, 1))
+    write(Path("hot/top.wav"), (overdriven / 2 + 0.5).clip(-1, 1))  # an offset clips one side
+    outcome = detect("hot", "--out", "e.tsv")
+    assert outcome.code == 0
+    found = read_labels(Path("e.tsv"))
+    for name in ("both.wav", "top.wav"):
+        assert_same_events(found[name], events)
+
+
 def test_nothing_is_found_in_next_to_nothing(detect):
     Path("little").mkdir()
     sounds = {"empty": np.zeros(0), "one": np.ones(1), "tiny": noise(100), "zeros": np.zeros(RATE)}
