@@ -1,32 +1,24 @@
 """Fit a model's thresholds to sounds that it was not trained on, and say how it does there."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import math
+from typing import Any
 
 import numpy as np
 
 from sedjax.errors import SedjaxError, UsageError
-from sedjax.io.audio import Source
 from sedjax.io.datasets import Backgrounds, Examples, PathLike, open_backgrounds, read_clips
-from sedjax.io.recordings import Labelled, cut, onset_gaps, open_labelled
+from sedjax.io.recordings import Labelled, onset_gaps, open_labelled
+from sedjax.metrics import Metrics
 from sedjax.model import Model, Record
-from sedjax.scenes.bank import Clips
 from sedjax.settings import MAX_SEED, check_range
 from sedjax.training.thresholds import for_best_f1, for_false_alarms
-from sedjax.training.trials import GRID, Trials, run_trials, scenes_of
+from sedjax.training.trials import GRID, Trials, run_trials
+from sedjax.training.validation import Validation
 
 COLLAR = 0.02, 0.2  # seconds: half the usual gap between onsets, within these limits
 CONFUSIONS = 5
-MIXED_SECONDS = 3600  # of the backgrounds are held in memory, to mix scenes from
-
-
-class Validation(NamedTuple):
-    """Clips to mix over the backgrounds, or else labelled recordings."""
-
-    clips: Clips
-    recordings: Sequence[Labelled]
-    backgrounds: Sequence[Source]
+NOTHING = Metrics(0.0, 0.0, 0.0, 0.0)
 
 
 def calibrate(
@@ -65,73 +57,63 @@ def fit_thresholds(
     keep_unheard: bool = False,
 ) -> tuple[Model, dict[str, Any]]:
     """With `keep_unheard`, a class that the sounds lack keeps its threshold, but for a rate."""
-    clips, recordings, backgrounds = validation
-    classes = model.classes
-    named: Clips = {event.label: [] for recording in recordings for event in recording.events}
-    model.in_class_order({**clips, **named})  # refuses a class that the model lacks
+    classes, (_, recordings, backgrounds) = model.classes, validation
+    model.in_class_order({label: [] for label in sorted(validation.labels)})  # refuses a new class
     real = run_trials(model, [*recordings, *(Labelled(source, []) for source in backgrounds)])
     if false_alarms_per_hour is not None and not real.hours:
         raise SedjaxError("the backgrounds hold no audio to count false alarms in")
-    trials, sounds = real, sum(len(recording.events) for recording in recordings)
-    if not recordings:
-        scenes = scenes_of(model, clips, _to_mix(backgrounds, model.sample_rate), seed)
-        trials, sounds = real | run_trials(model, scenes), sum(map(len, clips.values()))
+    trials = real if recordings else real | run_trials(model, validation.scenes(model, seed))
     gaps = onset_gaps(recordings)
     collar = float(np.clip(np.median(gaps) / 2, *COLLAR)) if len(gaps) else COLLAR[1]
     tallies, false_alarms = trials.tallies(classes, collar), real.false_alarms(classes)
+    hits, references = tallies[0], tallies[2, 0]
 
-    places = for_best_f1(GRID, tallies, uses=tallies[2, 0].sum() / sounds)
-    unheard = keep_unheard & (tallies[2, 0] == 0)
+    places = for_best_f1(GRID, tallies, uses=references.sum() / validation.sounds)
+    unheard = keep_unheard & (references == 0)
     own = np.asarray(model.thresholds)
     places = np.where(unheard, np.abs(GRID[:, None] - own).argmin(axis=0), places)
     thresholds = np.where(unheard, own, GRID[places])
     if false_alarms_per_hour is not None:
-        moved = for_false_alarms(
-            places, tallies[0], false_alarms, false_alarms_per_hour * real.hours
-        )
-        if moved is None:
-            least = false_alarms[-1].sum() / real.hours
-            raise SedjaxError(
-                f"even at the threshold {GRID[-1]} there are {least:.3g} false alarms an hour; "
-                "train again with these recordings among the backgrounds"
-            )
-        places, thresholds = moved, GRID[moved]
+        places = _within_rate(places, hits, false_alarms, false_alarms_per_hour, real.hours)
+        thresholds = GRID[places]
 
-    chosen = places, np.arange(len(classes))
-    figures = _figures(
-        trials, dict(zip(classes, places.tolist(), strict=True)), tallies[:, *chosen], collar
-    )
-    figures |= {
-        "sounds": sounds,
+    figures = _figures(trials, dict(zip(classes, places.tolist(), strict=True)), collar) | {
+        "sounds": validation.sounds,
         "hours": real.hours,
-        "false_alarms": int(false_alarms[chosen].sum()),
+        "false_alarms": int(false_alarms[places, np.arange(len(classes))].sum()),
     }
     return model.with_thresholds(dict(zip(classes, thresholds.tolist(), strict=True))), figures
 
 
-def _to_mix(backgrounds: Sequence[Source], sample_rate: int) -> list[np.ndarray]:
-    span = [(0, MIXED_SECONDS / max(len(backgrounds), 1))]
-    sounds = (cut(source, span, sample_rate)[0] for source in backgrounds)
-    return [sound for sound in sounds if sound.any()]
+def _within_rate(
+    places: np.ndarray, hits: np.ndarray, false_alarms: np.ndarray, per_hour: float, hours: float
+) -> np.ndarray:
+    moved = for_false_alarms(places, hits, false_alarms, per_hour * hours)
+    if moved is None:
+        least = false_alarms[-1].sum() / hours
+        raise SedjaxError(
+            f"even at the threshold {GRID[-1]} there are {least:.3g} false alarms an hour; "
+            "train again with these recordings among the backgrounds"
+        )
+    return moved
 
 
-def _figures(
-    trials: Trials, places: dict[str, int], tallies: np.ndarray, collar: float
-) -> dict[str, Any]:
-    def measures(hits: int, detections: int, references: int) -> dict[str, Any]:
-        return {
-            "f1": 2 * hits / max(detections + references, 1),
-            "precision": hits / max(detections, 1),
-            "recall": hits / max(references, 1),
-            "events": references,
-        }
-
+def _figures(trials: Trials, places: dict[str, int], collar: float) -> dict[str, Any]:
+    counts = trials.counts(trials.at(places), collar)
+    heard = {
+        label: _measures(counts.classes[label], tally.references)
+        for label, tally in counts.tallies.items()
+    }
     commonest = trials.confusions(places, collar).most_common(CONFUSIONS)
     return {
-        **measures(*tallies.sum(axis=1).tolist()),
+        **_measures(counts.micro, counts.total.references),
         "collar": collar,
-        "classes": {
-            label: measures(*row) for label, row in zip(places, tallies.T.tolist(), strict=True)
-        },
+        "classes": {label: heard.get(label) or _measures(NOTHING, 0) for label in places},
         "confusions": [[true, found, count] for (true, found), count in commonest],
     }
+
+
+def _measures(metrics: Metrics, events: int) -> dict[str, Any]:
+    """An undefined figure is 0, as JSON has no NaN."""
+    f1, precision, recall, _ = (0.0 if math.isnan(value) else value for value in metrics)
+    return {"f1": f1, "precision": precision, "recall": recall, "events": events}

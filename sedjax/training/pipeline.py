@@ -21,10 +21,11 @@ from sedjax.io.model_folder import CONTENTS
 from sedjax.model import Model, Record
 from sedjax.scenes.ingredients import Material
 from sedjax.settings import MAX_SEED, check_changes, check_range
-from sedjax.training.calibration import Validation, fit_thresholds
+from sedjax.training.calibration import fit_thresholds
 from sedjax.training.checkpoints import Checkpoints
 from sedjax.training.loop import fit
 from sedjax.training.preparing import prepare
+from sedjax.training.validation import Validation
 
 logger = logging.getLogger(__name__)
 

@@ -4,12 +4,10 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from sedjax.detectors.protocol import Detector
 from sedjax.errors import SedjaxError
 from sedjax.events import Survey
-from sedjax.io.audio import Source, open_audio
+from sedjax.io.audio import open_audio
 from sedjax.io.datasets import (
     Backgrounds,
     Examples,
@@ -28,9 +26,9 @@ from sedjax.io.recordings import (
 )
 from sedjax.scenes.ingredients import Material
 from sedjax.settings import with_changes
-from sedjax.training.calibration import Validation
 from sedjax.training.holding_out import split_backgrounds, split_clips, split_passages
 from sedjax.training.surveying import survey_clips, survey_recordings
+from sedjax.training.validation import Validation
 
 
 def prepare(
@@ -58,8 +56,7 @@ def prepare(
         warn_if_crowded(recordings[0], getattr(detector, "separation", 0.0))
         material, validation = _of_recordings(recordings, detector.sample_rate, holds_out, seed)
 
-    named = {event.label for recording in validation.recordings for event in recording.events}
-    if unknown := sorted((named | validation.clips.keys()) - material.clips.keys()):
+    if unknown := sorted(validation.labels - material.clips.keys()):
         raise SedjaxError(f"the validation class {unknown[0]!r} has no training clips")
     rate = detector.sample_rate
     noise = [] if backgrounds is None else read_backgrounds(backgrounds, rate)
@@ -67,11 +64,8 @@ def prepare(
     noise, held = split_backgrounds(noise, rate, seed) if validates else (noise, [])
     held = held or noise  # too little to share is still nearer the user's site than made-up noise
     material = material._replace(backgrounds=[*noise, *material.backgrounds])
-    return (
-        detector,
-        material,
-        validation._replace(backgrounds=_sources(held, rate)) if validates else None,
-    )
+    validation = validation._replace(backgrounds=[open_audio(sound, rate) for sound in held])
+    return detector, material, validation if validates else None
 
 
 def _settled(
@@ -86,10 +80,6 @@ def _settled(
         }
         changes = detector.suited_to(found, {**own, **changes})
     return with_changes(detector, changes)
-
-
-def _sources(sounds: Sequence[np.ndarray], rate: int) -> list[Source]:
-    return [open_audio(sound, rate) for sound in sounds]
 
 
 def _of_clips(

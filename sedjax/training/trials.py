@@ -1,7 +1,8 @@
 """Run a model over recordings whose events are known, at every threshold of a grid."""
 
 import itertools
-from collections import Counter
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,43 +16,11 @@ from sedjax.detection.decoding import Chunk, Events
 from sedjax.errors import SedjaxError
 from sedjax.events import Event, samples_to_seconds
 from sedjax.inference import Result, run_windows
-from sedjax.io.audio import open_audio
 from sedjax.io.recordings import Labelled
-from sedjax.metrics import score_events
+from sedjax.metrics import Counts, score_events
 from sedjax.model import Model
-from sedjax.scenes import SceneSettings, mix
-from sedjax.scenes.bank import Clips, split_at_pauses
-from sedjax.scenes.noises import coloured_noises, distractions
 
 GRID = np.round([*np.arange(0.1, 0.96, 0.025), 0.96, 0.97, 0.98, 0.99, 0.995, 0.999], 3)
-EBRS = (-6.0, 0.0, 6.0, 12.0, 30.0)
-USES = 16  # of each validation clip, within the limits below
-ALL_SCENES_SECONDS = 180, 2400
-SCENE_SECONDS = 30, 600
-EVENTS = 1, 6
-OCCUPIED = 0.15  # of a scene
-
-
-def scenes_of(
-    model: Model, clips: Clips, backgrounds: Sequence[np.ndarray], seed: int
-) -> Iterator[Labelled]:
-    """The clips over the backgrounds, or over made-up ones if there are none."""
-    rate = model.sample_rate
-    lengths = [len(sound) for sounds in split_at_pauses(clips, rate).values() for sound in sounds]
-    mean, longest = (samples_to_seconds(of(lengths), rate) for of in (np.mean, np.max))
-    seconds = float(np.clip(2 * longest, *SCENE_SECONDS))
-    events = int(np.clip(OCCUPIED * seconds / mean, *EVENTS))
-    wanted = np.clip(USES * len(lengths) / events * seconds, *ALL_SCENES_SECONDS) / seconds
-    if not backgrounds:  # other noises than training has heard
-        crowds = (
-            []
-            if getattr(model.detector, "closed_set", False)
-            else distractions(rate, seed + 1)[1][:2]
-        )
-        backgrounds = coloured_noises(rate, seed + 1) + crowds
-    settings = SceneSettings(max(round(wanted), 4), seconds, events, seed=seed)
-    for mixture in mix(clips, backgrounds, rate, settings, EBRS):
-        yield Labelled(open_audio(mixture.audio, rate), mixture.events)
 
 
 class Trials(NamedTuple):
@@ -72,15 +41,19 @@ class Trials(NamedTuple):
             for found in self.found
         ]
 
-    def tallies(self, classes: Sequence[str], collar: float) -> Int[np.ndarray, "3 grid classes"]:
-        """Hits by onset, detections and references."""
+    def counts(self, found: Iterable[list[Event]], collar: float) -> Counts:
+        """Score each recording's `found` events by their onsets."""
+        truth, estimate = (
+            {str(number): events for number, events in enumerate(recordings)}
+            for recordings in (self.truth, found)
+        )
+        return score_events(truth, estimate, collar=collar, onset_only=True)
 
-        def named(recordings: Iterable[list[Event]]) -> dict[str, list[Event]]:
-            return {str(number): events for number, events in enumerate(recordings)}
+    def tallies(self, classes: Sequence[str], collar: float) -> Int[np.ndarray, "3 grid classes"]:
+        """Hits, detections and references."""
 
         def tally(place: int) -> list[Any]:
-            found = named(each[place] for each in self.found)
-            counts = score_events(named(self.truth), found, collar=collar, onset_only=True).tallies
+            counts = self.counts((each[place] for each in self.found), collar).tallies
             return [counts.get(label, (0, 0, 0)) for label in classes]
 
         return np.array([tally(place) for place in range(len(GRID))], int).transpose(2, 0, 1)
@@ -88,13 +61,14 @@ class Trials(NamedTuple):
     def false_alarms(self, classes: Sequence[str]) -> Int[np.ndarray, "grid classes"]:
         """The detections that overlap no true event of their class."""
         counts = np.zeros((len(GRID), len(classes)), int)
+        columns = {label: column for column, label in enumerate(classes)}
         for truth, found in zip(self.truth, self.found, strict=True):
-            for column, label in enumerate(classes):
-                onsets, offsets = _spans(truth, label)
-                for row, events in enumerate(found):
-                    starts, ends = _spans(events, label)
-                    met = np.searchsorted(onsets, ends) - np.searchsorted(offsets, starts, "right")
-                    counts[row, column] += np.count_nonzero(met == 0)
+            onsets = _by_class((event.onset, event.label) for event in truth)
+            offsets = _by_class((event.offset, event.label) for event in truth)
+            for row, events in enumerate(found):
+                for start, end, label, _ in events:
+                    begun = bisect_left(onsets[label], end)
+                    counts[row, columns[label]] += begun == bisect_right(offsets[label], start)
         return counts
 
     def confusions(self, places: dict[str, int], collar: float) -> Counter[tuple[str, str]]:
@@ -102,19 +76,21 @@ class Trials(NamedTuple):
         pairs: Counter[tuple[str, str]] = Counter()
         for truth, found in zip(self.truth, self.at(places), strict=True):
             found.sort()
-            onsets = np.array([event.onset for event in found])
+            onsets = [event.onset for event in found]
             for event in truth:
-                near = found[
-                    slice(*np.searchsorted(onsets, event.onset + np.array([-collar, collar])))
-                ]
+                first, stop = (bisect_left(onsets, event.onset + s) for s in (-collar, collar))
+                near = found[first:stop]
                 if near and all(other.label != event.label for other in near):
                     pairs[event.label, max(near, key=lambda other: other.confidence).label] += 1
         return pairs
 
 
-def _spans(events: Sequence[Event], label: str) -> np.ndarray:
-    """A class's onsets and offsets, each in order."""
-    return np.sort(np.reshape([e[:2] for e in events if e.label == label], (-1, 2)).T, axis=1)
+def _by_class(times: Iterable[tuple[float, str]]) -> defaultdict[str, list[float]]:
+    """Each class's times, in order."""
+    grouped = defaultdict(list)
+    for time, label in sorted(times):
+        grouped[label].append(time)
+    return grouped
 
 
 def run_trials(model: Model, recordings: Iterable[Labelled]) -> Trials:
