@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from sedjax.io.audio.finding import AUDIO_SUFFIXES
 from sedjax.metrics.names import without_extension
+from sedjax.suffixes import AUDIO_SUFFIXES
 
 LIST_STEM = "files"
 

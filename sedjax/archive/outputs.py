@@ -1,6 +1,5 @@
 """The files that a run writes. All are checked before any work is done."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -9,12 +8,11 @@ from typing import NamedTuple
 from sedjax.archive.naming import LIST_STEM, format_of, list_beside, means_folder, output_stems
 from sedjax.archive.shards import Shard
 from sedjax.errors import UsageError
+from sedjax.io.datasets import PathLike
 from sedjax.io.labels import FORMATS, SUFFIXES, Recording, write_labels
 from sedjax.io.labels.cells import table_cell
 from sedjax.io.ledger import Ledger
 from sedjax.suffixes import AUDIO_SUFFIXES
-
-PathLike = str | os.PathLike[str]
 
 
 class Status(NamedTuple):
