@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from sedjax.events import Event
 from sedjax.io.audio import Source
-from sedjax.report.detection import draw_spectrogram, time_unit
 from sedjax.report.detection_overview import Overview
+from sedjax.report.drawing import draw_spectrogram, time_unit, write_label
 
 MOST_NAMED = 12  # more labels would hide the picture
 
@@ -32,10 +32,7 @@ def plot_denoising(path: Path, noisy: Source, denoised: Source, events: Sequence
             PolyCollection(boxes, fc="none", ec="cyan", transform=across), autolim=False
         )
         for event in events if len(events) <= MOST_NAMED else []:
-            style = {"color": "cyan", "rotation": 90, "ha": "right", "va": "top", "clip_on": True}
-            axes.text(
-                event.onset / unit, 0.98, event.label, style, transform=across, parse_math=False
-            )
+            write_label(axes, event.onset / unit, 0.98, event.label, rotation=90, ha="right")
         axes.set(title=title, xlabel=f"time ({unit_name})")
     right.set_ylabel("")
     right.images[0].set_clim(left.images[0].get_clim())

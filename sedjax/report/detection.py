@@ -8,21 +8,23 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from sedjax.events import Event
 from sedjax.io.labels import Recording
 from sedjax.model import Model
 from sedjax.report.detection_overview import Overview
+from sedjax.report.drawing import LONGEST_LABEL, as_text, draw_spectrogram, time_unit
+from sedjax.report.text import shortened
 
 MOST_LANES = 50
-RANGE_DB = 70
 SCORE, FOUND, TRUE = "#7fa8d1", "#d95f02", "black"
 
 # Inches. Fixed margins, as a layout engine draws everything twice.
-WIDTH, LEFT, RIGHT, TOP, BOTTOM, GAP, SPECTROGRAM = 14.0, 2.2, 0.3, 0.5, 0.6, 0.12, 2.6
-DPI = 112
+PANEL, LEFT, RIGHT, TOP, BOTTOM, GAP, SPECTROGRAM = 10.0, 0.6, 0.2, 0.35, 0.5, 0.12, 2.2
+DPI = 128  # a pixel for each of an overview's columns
 # A lane is 1 high, with the scores standing on `BASE` and the bars of events below them.
-BASE, SCORE_HEIGHT, BAR = 0.4, 0.55, 0.17
+BASE, SCORE_HEIGHT, BAR, SPACE = 0.44, 0.5, 0.14, 0.05
 
 
 def plot_detection(
@@ -38,23 +40,23 @@ def detection_figure(
 ) -> Figure:
     counts = Counter(event.label for event in recording.events)
     shown = _classes_to_show(model.classes, counts, overview)
-    figure, above, below = _panels(len(shown))
-    unit, unit_name = time_unit(recording.duration)
     labels = [model.classes[index] for index in shown]
+    figure, above, below = _panels(labels, counts)
+    unit, unit_name = time_unit(recording.duration)
     draw_spectrogram(above, overview, unit)
     _draw_scores(below, overview, shown, np.asarray(model.thresholds), unit)
-    _draw_events(below, recording.events, labels, unit, BASE - BAR, FOUND, "found")
+    _draw_events(below, recording.events, labels, unit, BASE - BAR - SPACE, FOUND, "found")
     if truth:
-        _draw_events(below, truth, labels, unit, BASE - 2.1 * BAR, TRUE, "true")
-    _name_lanes(below, labels, counts)
+        _draw_events(below, truth, labels, unit, BASE - 2 * (BAR + SPACE), TRUE, "true")
     below.set(xlim=(0, (recording.duration or 1) / unit), xlabel=f"time ({unit_name})")
 
-    title = f"{_fitted(recording.name, 60)}    {len(recording.events):,} found"
+    title = f"{shortened(recording.name, 48)}    {len(recording.events):,} found"
     if len(shown) < len(model.classes):
         title += f", {len(shown)} of {len(model.classes)} classes shown"
-    above.set_title(title, loc="left", y=1, parse_math=False)
-    corner = (1 - RIGHT / WIDTH, above.get_position().y1)
-    figure.legend(loc="lower right", bbox_to_anchor=corner, ncols=4, frameon=False, borderpad=0)
+    above.set_title(title, loc="left", y=1, **as_text(title))
+    corner = above.get_position().max
+    legend = {"ncols": 4, "frameon": False, "borderpad": 0, "handlelength": 1.5, "columnspacing": 1}
+    figure.legend(loc="lower right", bbox_to_anchor=corner, **legend)
     return figure
 
 
@@ -65,43 +67,20 @@ def _classes_to_show(classes: Sequence[str], counts: Counter[str], overview: Ove
     return sorted(ranked[:MOST_LANES])
 
 
-def _panels(lanes: int) -> tuple[Figure, Axes, Axes]:
-    lanes_height = lanes * float(np.clip(5 / lanes, 0.28, 0.7))
-    height = TOP + SPECTROGRAM + GAP + lanes_height + BOTTOM
-    figure = Figure(figsize=(WIDTH, height))
-
-    def panel(bottom: float, tall: float, sharex: Axes | None = None) -> Axes:
-        box = LEFT / WIDTH, bottom / height, 1 - (LEFT + RIGHT) / WIDTH, tall / height
-        return figure.add_axes(box, sharex=sharex)
-
-    below = panel(BOTTOM, lanes_height)
-    above = panel(BOTTOM + lanes_height + GAP, SPECTROGRAM, sharex=below)
+def _panels(labels: Sequence[str], counts: Counter[str]) -> tuple[Figure, Axes, Axes]:
+    """The spectrogram's and the lanes', with as much room on the left as the names need."""
+    lanes_height = len(labels) * float(np.clip(3.3 / len(labels), 0.28, 0.7))
+    figure = Figure(dpi=DPI)
+    below = figure.add_axes((0, 0, 1, 1))
+    above = figure.add_axes((0, 0, 1, 1), sharex=below)
+    names = _name_lanes(below, labels, counts)
+    left = max(LEFT, RIGHT + max(name.get_window_extent().width for name in names) / DPI)
+    size = np.array([left + PANEL + RIGHT, BOTTOM + lanes_height + GAP + SPECTROGRAM + TOP])
+    figure.set_size_inches(*size)
+    below.set_position((left, BOTTOM, PANEL, lanes_height) / np.tile(size, 2))
+    above.set_position((left, BOTTOM + lanes_height + GAP, PANEL, SPECTROGRAM) / np.tile(size, 2))
     above.tick_params(labelbottom=False)
     return figure, above, below
-
-
-def time_unit(duration: float) -> tuple[float, str]:
-    if duration > 3 * 3600:
-        return 3600, "hours"
-    return (60, "minutes") if duration > 300 else (1, "seconds")
-
-
-def draw_spectrogram(axes: Axes, overview: Overview, unit: float) -> None:
-    columns = overview.magnitudes
-    decibels = 20 * np.log10(columns.peaks.T + 1e-10)
-    top = max(decibels.max(), -120)  # silence is dark
-    axes.imshow(
-        decibels,
-        cmap="magma",
-        vmin=np.clip(np.percentile(decibels, 5), top - RANGE_DB, top - 20),
-        vmax=top,
-        origin="lower",
-        aspect="auto",
-        interpolation="nearest",
-        interpolation_stage="data",
-        extent=(0, len(columns.peaks) * columns.seconds / unit, 0, overview.sample_rate / 2000),
-    )
-    axes.set(ylabel="frequency (kHz)", facecolor="black")
 
 
 def _draw_scores(
@@ -115,7 +94,7 @@ def _draw_scores(
     axes.add_collection(PolyCollection(list(outlines), color=SCORE, lw=0.4, label="score"))
     levels = bases + SCORE_HEIGHT * thresholds[shown]
     across = axes.get_yaxis_transform()
-    axes.hlines(levels, 0, 1, "0.35", "dotted", label="threshold", lw=0.6, transform=across)
+    axes.hlines(levels, 0, 1, "0.35", "dotted", label="threshold", lw=0.9, transform=across)
 
 
 def _draw_events(
@@ -137,20 +116,14 @@ def _draw_events(
     axes.add_collection(PolyCollection(bars, color=colour, lw=0.6, label=name))
 
 
-def _name_lanes(axes: Axes, labels: Sequence[str], counts: Counter[str]) -> None:
-    across = axes.get_yaxis_transform()
+def _name_lanes(axes: Axes, labels: Sequence[str], counts: Counter[str]) -> list[Text]:
+    across, names = axes.get_yaxis_transform(), []
     for lane, label in enumerate(labels):
-        name = _fitted(label, 22) + (f" ({counts[label]:,})" if counts[label] else "")
+        name = shortened(label, LONGEST_LABEL) + (f" ({counts[label]:,})" if counts[label] else "")
         colour = "black" if counts[label] else "0.45"
-        style = {"ha": "right", "va": "center", "color": colour, "fontsize": 9}
-        axes.text(-0.005, -lane - 0.5, name, style, transform=across, parse_math=False)
+        style = {"ha": "right", "va": "center", "color": colour, **as_text(name)}
+        names.append(axes.text(-0.007, -lane - 0.5, name, transform=across, **style))
     axes.hlines(-np.arange(1, len(labels)), 0, 1, "0.8", lw=0.6, transform=across)
     axes.set(ylim=(-len(labels), 0), yticks=[], axisbelow=True)
     axes.grid(axis="x", color="0.92")
-
-
-def _fitted(text: str, longest: int) -> str:
-    """On one line, and cut in the middle, as names often differ only at their ends."""
-    text = "".join(character if character.isprintable() else "?" for character in text)
-    half = longest // 2
-    return text if len(text) <= longest else f"{text[: half - 1]}…{text[-half:]}"
+    return names

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from sedjax.events import Event
+from sedjax.report.text import padded
 
 Pair = tuple[Event | None, Event | None]
 
@@ -15,8 +16,7 @@ def side_by_side(truth: Sequence[Event], found: Sequence[Event]) -> str:
         rows.append(
             (_cell(true), _cell(guess), f"{guess.confidence:.2f}" if guess else "", verdict)
         )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("    ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join("    ".join(row).rstrip() for row in padded(rows))
 
 
 def _pairs(truth: Sequence[Event], found: Sequence[Event]) -> list[Pair]:

@@ -10,10 +10,11 @@ from matplotlib.lines import Line2D
 from sedjax.errors import UsageError
 from sedjax.io.atomic import whole_file
 from sedjax.metrics import Psds
+from sedjax.report.drawing import LONGEST_LABEL, as_text
+from sedjax.report.text import shortened
 
 FORMATS = ("png", "svg", "pdf")
 NAMED_CLASSES = 10  # as many as there are distinct colours
-LONGEST_LABEL = 32
 
 
 def plot_psds(result: Psds, path: Path) -> None:
@@ -41,7 +42,7 @@ def psds_figure(result: Psds) -> Figure:
     lines, names = zip(*entries, strict=True)
     legend = figure.legend(lines, names, loc="outside right center", title="curve (area)")
     for text in legend.get_texts():
-        text.set_parse_math(False)
+        text.set(**as_text(text.get_text()))
     return figure
 
 
@@ -53,12 +54,10 @@ def _draw_classes(axes: Axes, result: Psds) -> list[tuple[Line2D, str]]:
     def draw(label: str, color: object) -> Line2D:
         return axes.step(result.efpr, result.tpr[label], where="post", color=color, lw=1)[0]
 
+    def name(label: str) -> str:
+        return f"{shortened(label, LONGEST_LABEL)} ({result.classes[label]:.3f})"
+
     grey = [draw(label, "0.75") for label in unnamed]
     return [(line, f"{len(grey)} more") for line in grey[:1]] + [
-        (draw(label, colormaps["tab10"](rank)), f"{_short(label)} ({result.classes[label]:.3f})")
-        for rank, label in enumerate(named)
+        (draw(label, colormaps["tab10"](rank)), name(label)) for rank, label in enumerate(named)
     ]
-
-
-def _short(label: str) -> str:
-    return label if len(label) <= LONGEST_LABEL else label[: LONGEST_LABEL - 1] + "…"

@@ -1,7 +1,6 @@
 """Paper A's three kinds of figure, and one of delay."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,13 +8,13 @@ from matplotlib.figure import Figure
 
 from sedjax.events import Event, samples_to_seconds, seconds_to_samples
 from sedjax.features import SifSettings, sif
+from sedjax.report.drawing import RANGE_DB, write_label
 from sedjax.report.sweep_tables import Published, delay_name, keep_name, snr_name
 from sedjax.scenes import synthesize
 from sedjax.scenes.bank import Clips
 from sedjax.sweep import SweepResult
 
 EXCERPT_SECONDS = 6.0
-SHOWN_DB = 70
 
 
 def _panel_per_front_end(result: SweepResult) -> tuple[Figure, list[tuple[str, Axes]]]:
@@ -93,7 +92,7 @@ def earliness_spectrograms(result: SweepResult, clips: Clips, sample_rate: int) 
     extent = (start, samples_to_seconds(at + length, sample_rate), 0, sample_rate / 2000)
     for axes, keep, image, (_, events) in zip(column, keeps, decibels, scenes, strict=True):
         axes.imshow(
-            image.T, "magma", aspect="auto", origin="lower", extent=extent, vmin=-SHOWN_DB, vmax=0
+            image.T, "magma", aspect="auto", origin="lower", extent=extent, vmin=-RANGE_DB, vmax=0
         )
         _mark(axes, [event for event in events if start <= event.onset < start + seconds])
         axes.set(title=f"{keep_name(keep)} kept", ylabel="kHz", xlim=extent[:2])
@@ -113,5 +112,4 @@ def _mark(axes: Axes, events: list[Event]) -> None:
     for row, event in enumerate(events):
         height = 0.95 - 0.17 * (row % 3)
         axes.plot(event[:2], [height] * 2, color="cyan", transform=along_top)
-        style: dict[str, Any] = {"color": "cyan", "va": "top", "clip_on": True, "parse_math": False}
-        axes.text(event.onset, height - 0.03, event.label, transform=along_top, **style)
+        write_label(axes, event.onset, height - 0.03, event.label)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import TypeAlias
 
+from sedjax.report.text import padded
 from sedjax.sweep import SweepResult
 
 Published: TypeAlias = Mapping[tuple[str, float, float | None], float]
@@ -54,6 +55,6 @@ def f1_table(
         for front_end in result.front_ends
         for keep in result.conditions.keeps
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
+    header, *body = padded(rows)
+    rule = ["-" * len(cell) for cell in header]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *body))

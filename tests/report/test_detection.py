@@ -8,7 +8,7 @@ from matplotlib.text import Text
 
 from sedjax.events import Event
 from sedjax.io.labels import Recording
-from sedjax.report.detection import FOUND, MOST_LANES, detection_figure
+from sedjax.report.detection import BAR, BASE, FOUND, MOST_LANES, detection_figure
 from sedjax.report.detection_overview import COLUMNS, Columns, Overview
 from sedjax.report.detection_table import side_by_side
 
@@ -43,9 +43,9 @@ def test_a_short_tone_keeps_its_time_pitch_and_level():
     assert peaks.max() == pytest.approx(0.5, rel=0.01)
 
 
-def test_a_brief_event_in_an_hour_shows_among_many_classes_and_names_stay_text(model):
+def test_a_brief_event_in_an_hour_shows_among_many_classes_and_names_stay_text(tone_model):
     classes = (*(f"class {number}" for number in range(99)), r"$\nonsense$")
-    many = dataclasses.replace(model, classes=classes, thresholds=np.full(100, 0.5))
+    many = dataclasses.replace(tone_model, classes=classes, thresholds=np.full(100, 0.5))
     recording = Recording("$\\x$ \udce9.wav", [Event(900, 900.05, classes[-1])], 3600)
     figure = detection_figure(many, recording, Overview(16_000, 100))
     canvas = FigureCanvasAgg(figure)
@@ -53,9 +53,17 @@ def test_a_brief_event_in_an_hour_shows_among_many_classes_and_names_stay_text(m
     texts = [text.get_text() for text in figure.findobj(Text)]
     assert r"$\nonsense$ (1)" in texts
     assert sum(text.startswith("class ") for text in texts) == MOST_LANES - 1
-    x, y = figure.axes[0].transData.transform((15, 0.3 - MOST_LANES)).astype(int)
+    x, y = figure.axes[0].transData.transform((15, BASE - BAR - MOST_LANES)).astype(int)
     near = np.asarray(canvas.buffer_rgba())[::-1][y, x - 2 : x + 3, :3] / 255
     assert np.abs(near - to_rgb(FOUND)).max(axis=1).min() < 0.3
+
+
+def test_the_longest_name_fits_and_every_column_has_a_pixel(tone_model):
+    model = dataclasses.replace(tone_model, classes=("a", "W" * 99))
+    figure = detection_figure(model, Recording("a.wav", [], 1), Overview(16_000, 2))
+    lanes = figure.axes[0]
+    assert 0 < lanes.texts[1].get_window_extent().x0 < 30
+    assert round(lanes.get_window_extent().width) >= COLUMNS
 
 
 def test_found_events_stand_beside_the_true_ones_in_order():

@@ -1,0 +1,66 @@
+"""What several pictures share: a time axis, a spectrogram, and users' text."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from matplotlib import font_manager, rcParams
+from matplotlib.axes import Axes
+
+from sedjax.report.detection_overview import Overview
+from sedjax.report.text import shortened
+
+RANGE_DB = 70
+LONGEST_LABEL = 32
+
+
+def as_text(text: str) -> dict[str, Any]:
+    """The style that shows `text` as it is: never as mathematics, and in fonts with its letters."""
+    usual = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
+    others = (_family_with(letter) for letter in text if not usual.get_char_index(ord(letter)))
+    families = dict.fromkeys([*rcParams["font.family"], *filter(None, others)])
+    return {"parse_math": False, "fontfamily": list(families)}
+
+
+@cache
+def _family_with(letter: str) -> str | None:
+    for font in font_manager.fontManager.ttflist:
+        # Last Resort claims every letter, and draws a box.
+        if (font.style, font.weight) == ("normal", 400) and not font.name.startswith("Last Resort"):
+            try:
+                if font_manager.get_font(font.fname).get_char_index(ord(letter)):
+                    return font.name
+            except (OSError, RuntimeError):  # removed since matplotlib listed it, or a bitmap font
+                continue
+    return None
+
+
+def time_unit(duration: float) -> tuple[float, str]:
+    if duration > 3 * 3600:
+        return 3600, "hours"
+    return (60, "minutes") if duration > 300 else (1, "seconds")
+
+
+def draw_spectrogram(axes: Axes, overview: Overview, unit: float) -> None:
+    columns = overview.magnitudes
+    decibels = 20 * np.log10(columns.peaks.T + 1e-10)
+    top = max(decibels.max(), -120)  # silence is dark
+    axes.imshow(
+        decibels,
+        cmap="magma",
+        vmin=np.clip(np.percentile(decibels, 5), top - RANGE_DB, top - 20),
+        vmax=top,
+        origin="lower",
+        aspect="auto",
+        interpolation="nearest",
+        interpolation_stage="data",
+        extent=(0, len(columns.peaks) * columns.seconds / unit, 0, overview.sample_rate / 2000),
+    )
+    axes.set(ylabel="frequency (kHz)", facecolor="black")
+
+
+def write_label(axes: Axes, x: float, height: float, label: str, **style: Any) -> None:
+    """A class's name on a spectrogram, hanging from a share of its `height`."""
+    name = shortened(label, LONGEST_LABEL)
+    style |= {"color": "cyan", "va": "top", "clip_on": True, **as_text(name)}
+    axes.text(x, height, name, transform=axes.get_xaxis_transform(), **style)
