@@ -5,9 +5,11 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from sedjax.report.text import printable
+
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr)
+    print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)
 
 
 class MessageHandler(logging.Handler):

@@ -50,7 +50,7 @@ def detect(
     shard: Annotated[
         str, typer.Option(metavar="I/N", help="Do one share of the files; I is from 1 to N.")
     ] = "1/1",
-    resume: Annotated[bool, typer.Option("--resume", help="Carry on an interrupted run.")] = False,
+    resume: options.Resume = False,
 ) -> None:
     """Find sounds in recordings of any length."""
     (common, named), share = options.thresholds(threshold), _shard(shard)

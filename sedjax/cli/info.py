@@ -1,6 +1,7 @@
 """`sedjax info`."""
 
 from sedjax.cli.options import ModelFolder
+from sedjax.report.text import printable
 
 
 def info(model: ModelFolder) -> None:
@@ -8,11 +9,14 @@ def info(model: ModelFolder) -> None:
     from sedjax.io.model_folder import read_model
 
     stored = read_model(model)
-    print(f"detector: {stored.detector}")
-    print(f"weights: {sum(array.size for array in stored.arrays.values()):,}")
-    thresholds = dict(zip(stored.classes, stored.thresholds, strict=True))
-    sections = {"classes and thresholds": thresholds, "settings": stored.settings}
-    print(*_outline(sections | {"training": stored.training}), sep="\n")
+    description = {
+        "detector": stored.detector,
+        "weights": f"{sum(array.size for array in stored.arrays.values()):,}",
+        "classes and thresholds": dict(zip(stored.classes, stored.thresholds, strict=True)),
+        "settings": stored.settings,
+        "training": stored.training,
+    }
+    print(*map(printable, _outline(description)), sep="\n")
 
 
 def _outline(values: dict, depth: int = 0) -> list[str]:

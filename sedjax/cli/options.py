@@ -32,6 +32,11 @@ SceneEvents = Annotated[int, typer.Option(metavar="N", help="Clips in a scene.")
 Trim = Annotated[
     bool, typer.Option("--trim", help="Drop each clip's silent ends before cutting it.")
 ]
+Resume = Annotated[bool, typer.Option("--resume", help="Carry on an interrupted run.")]
+Reference = Annotated[
+    Path, typer.Argument(metavar="REFERENCE", help="The true events: a label file or a folder.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def number(option: str, text: str) -> float:
@@ -46,6 +51,10 @@ def thresholds(texts: list[str] | None) -> tuple[float | dict[str, float], dict[
     pairs = (text.rpartition("=") for text in texts or [])
     named = {label: number("--threshold", value) for label, _, value in pairs}
     return named.pop("", {}), named
+
+
+def numbers(option: str, text: str) -> tuple[float, ...]:
+    return tuple(number(option, part) for part in text.split(","))
 
 
 def noise_level(text: str) -> float | None:

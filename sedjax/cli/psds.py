@@ -1,11 +1,12 @@
-"""`sedjax psds`"""
+"""`sedjax psds`."""
 
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+import typer
 
+from sedjax.cli import options
 from sedjax.cli.results import print_json, print_table
 
 if TYPE_CHECKING:
@@ -13,28 +14,47 @@ if TYPE_CHECKING:
 
 
 def psds(
-    reference: Annotated[Path, Argument(help="The true events: a label file or a folder.")],
+    reference: options.Reference,
     estimates: Annotated[
-        Path, Argument(help="A folder: a table per operating point, or a score table per file.")
+        Path,
+        typer.Argument(
+            metavar="ESTIMATES_DIR",
+            help="A folder: a table per operating point, or a score table per file.",
+        ),
     ],
-    durations: Annotated[Path, Option(help="A table with the columns filename and duration.")],
+    durations: Annotated[
+        Path, typer.Option(metavar="FILE", help="A table with the columns filename and duration.")
+    ],
     scenario: Annotated[
-        int, Option(min=1, max=2, help="DCASE's settings; the next six options change them.")
+        int,
+        typer.Option(
+            metavar="1|2", min=1, max=2, help="DCASE's settings; the next six options change them."
+        ),
     ] = 1,
     dtc: Annotated[
-        float | None, Option(help="The share of a detection that must be right.")
+        float | None, typer.Option(metavar="F", help="The share of a detection that must be right.")
     ] = None,
-    gtc: Annotated[float | None, Option(help="The share of an event to be detected.")] = None,
+    gtc: Annotated[
+        float | None, typer.Option(metavar="F", help="The share of an event to be detected.")
+    ] = None,
     cttc: Annotated[
-        float | None, Option(help="The share on another class that makes a cross-trigger.")
+        float | None,
+        typer.Option(metavar="F", help="The share on another class that makes a cross-trigger."),
     ] = None,
-    alpha_ct: Annotated[float | None, Option(help="The cost of cross-triggers.")] = None,
-    alpha_st: Annotated[float | None, Option(help="The cost of unequal classes.")] = None,
+    alpha_ct: Annotated[
+        float | None, typer.Option(metavar="X", help="The cost of cross-triggers.")
+    ] = None,
+    alpha_st: Annotated[
+        float | None, typer.Option(metavar="X", help="The cost of unequal classes.")
+    ] = None,
     max_efpr: Annotated[
-        float | None, Option(help="The false positives an hour at which the curve ends.")
+        float | None,
+        typer.Option(metavar="N", help="The false positives an hour at which the curve ends."),
     ] = None,
-    plot: Annotated[Path | None, Option(help="Draw the curve: a .png, .svg or .pdf file.")] = None,
-    json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw the curve: a .png, .svg or .pdf file.")
+    ] = None,
+    json: options.Json = False,
 ) -> None:
     """The polyphonic sound detection score, over all of a system's thresholds."""
     from sedjax.metrics import SCENARIO_1, SCENARIO_2

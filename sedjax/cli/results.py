@@ -5,6 +5,8 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from sedjax.report.text import printable
+
 
 def print_json(result: dict[str, Any]) -> None:
     print(json.dumps(_without_nan(result), indent=2, allow_nan=False))
@@ -30,7 +32,7 @@ def print_table(header: Sequence[str], *sections: Iterable[Sequence[str]]) -> No
         table.add_column(heading, justify="right" if index else "left")
     for section in sections:
         for name, *numbers in section:
-            table.add_row(name if name.isprintable() else repr(name), *numbers)
+            table.add_row(printable(name), *numbers)
         table.add_section()
     # Labels are the user's text, and a narrow terminal must not cut digits off.
     Console(markup=False, emoji=False, highlight=False, width=10_000).print(table)

@@ -1,12 +1,13 @@
-"""`sedjax score`"""
+"""`sedjax score`."""
 
 import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+import typer
 
+from sedjax.cli import options
 from sedjax.cli.results import print_json, print_table
 
 if TYPE_CHECKING:
@@ -16,22 +17,36 @@ HEADINGS = ("F1", "precision", "recall", "error rate")
 
 
 def score(
-    reference: Annotated[Path, Argument(help="The true events: a label file or a folder.")],
-    estimate: Annotated[Path, Argument(help="The detected events, in any label format.")],
-    collar: Annotated[float, Option(help="Seconds by which an onset may be off.")] = 0.2,
-    offset_fraction: Annotated[
-        float, Option(help="An offset may be off by this share of the length, or by the collar.")
+    reference: options.Reference,
+    estimate: Annotated[
+        Path, typer.Argument(metavar="ESTIMATE", help="The detected events, in any label format.")
+    ],
+    collar: Annotated[
+        float, typer.Option(metavar="S", help="Seconds by which an onset may be off.")
     ] = 0.2,
-    onset_only: Annotated[bool, Option("--onset-only", help="Ignore the offsets.")] = False,
-    segment: Annotated[float, Option(help="Seconds in a segment.")] = 1.0,
-    ci: Annotated[bool, Option("--ci", help="Add bootstrap intervals over files.")] = False,
+    offset_fraction: Annotated[
+        float,
+        typer.Option(
+            metavar="F", help="An offset may be off by this share of the length, or by the collar."
+        ),
+    ] = 0.2,
+    onset_only: Annotated[bool, typer.Option("--onset-only", help="Ignore the offsets.")] = False,
+    segment: Annotated[float, typer.Option(metavar="S", help="Seconds in a segment.")] = 1.0,
+    ci: Annotated[bool, typer.Option("--ci", help="Add bootstrap intervals over files.")] = False,
     against: Annotated[
-        Path | None, Option(help="Another estimate: add the difference, with a paired interval.")
+        Path | None,
+        typer.Option(
+            metavar="ESTIMATE", help="Another estimate: add the difference, with a paired interval."
+        ),
     ] = None,
-    confidence: Annotated[float, Option(help="The level of the intervals.")] = 0.95,
-    resamples: Annotated[int, Option(help="How often the files are drawn.")] = 1000,
-    seed: Annotated[int, Option(help="The seed of the draws.")] = 0,
-    json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    confidence: Annotated[
+        float, typer.Option(metavar="P", help="The level of the intervals.")
+    ] = 0.95,
+    resamples: Annotated[
+        int, typer.Option(metavar="N", help="How often the files are drawn.")
+    ] = 1000,
+    seed: Annotated[int, typer.Option(metavar="N", help="The seed of the draws.")] = 0,
+    json: options.Json = False,
 ) -> None:
     """Event-based and segment-based F1, precision, recall and error rate."""
     from sedjax import metrics

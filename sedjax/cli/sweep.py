@@ -26,7 +26,7 @@ def sweep(
     seed: options.Seed = 0,
 ) -> None:
     """Score a model over earliness, noise and threshold; write report.html and sweep.csv."""
-    keeps = tuple(options.number("--keep", text) for text in keep.split(","))
+    keeps = options.numbers("--keep", keep)
     snrs = tuple(options.noise_level(text) for text in snr.split(","))
     start_jax()
     join_hosts()
@@ -34,15 +34,13 @@ def sweep(
     from sedjax.io.atomic import check_replaceable
     from sedjax.io.datasets import read_clips
     from sedjax.model import load
-    from sedjax.report.sweep_page import CONTENTS, write_sweep
+    from sedjax.report.sweep_page import CONTENTS, REPORT, TABLE, write_sweep
     from sedjax.report.sweep_tables import delay_lines, f1_table
     from sedjax.scenes import SceneSettings
     from sedjax.sweep import Conditions, run_sweep
 
-    settings, conditions = (
-        SceneSettings(scenes, duration, events, trim, seed),
-        Conditions(keeps, snrs),
-    )
+    settings = SceneSettings(scenes, duration, events, trim, seed)
+    conditions = Conditions(keeps, snrs)
     with devices.failing_together():
         if devices.is_first_host():
             check_replaceable(out, CONTENTS)
@@ -54,4 +52,4 @@ def sweep(
         return
     write_sweep(out, result, loaded, sounds)
     print(f1_table(result), delay_lines(result), sep="\n\n")
-    say(f"wrote {out / 'report.html'} and {out / 'sweep.csv'}")
+    say(f"wrote {out / REPORT} and {out / TABLE}")

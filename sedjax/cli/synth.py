@@ -51,7 +51,7 @@ def synth(
         raise UsageError("--backgrounds and --ebr cannot go with --snr or --keep")
     if clean and not over_background:
         raise UsageError("--clean goes with --backgrounds or --ebr; otherwise, leave out --snr")
-    ebrs = [options.number("--ebr", text) for text in (ebr or "-6,0,6").split(",")]
+    ebrs = options.numbers("--ebr", ebr or "-6,0,6")
     start_jax(spread_over_cores=False)
     from sedjax.io.datasets import read_backgrounds, read_clips
     from sedjax.io.scene_folder import write_scenes

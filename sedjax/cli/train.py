@@ -31,7 +31,7 @@ def train(
         typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; `info` lists them."),
     ] = None,
     seed: options.Seed = 0,
-    resume: Annotated[bool, typer.Option("--resume", help="Carry on an interrupted run.")] = False,
+    resume: options.Resume = False,
 ) -> None:
     """Train a model on example sounds."""
     settings = dict(_setting(text) for text in changes or [])
