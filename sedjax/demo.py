@@ -10,7 +10,7 @@ from sedjax.archive.scanning import Scanner
 from sedjax.events import Event, samples_to_seconds, seconds_to_samples
 from sedjax.io import model_folder
 from sedjax.io.atomic import check_replaceable, whole_folder
-from sedjax.io.audio import AudioFile, write_audio
+from sedjax.io.audio import AudioFile, open_audio, write_audio
 from sedjax.io.labels import Recording, write_labels
 from sedjax.model import Model
 from sedjax.report import sweep_page
@@ -27,8 +27,18 @@ CONTENTS = CLIPS, TEST_CLIPS, MODEL, SCENE, REFERENCE, DETECTIONS, PICTURE, SWEE
 )
 SAMPLE_RATE = 16_000
 SNR_DB = 10.0
-TRAINING = {"steps": 300, "batch_size": 32}
-SLOT_SECONDS = 2.5  # one sound in each, as seed-cnn takes two within its hold-off for one
+BACKGROUND_SECONDS = 60.0
+TRAINING = {  # a small network will do for such plain sounds
+    "bands": 32,
+    "layers": 4,
+    "channels": 32,
+    "stem_channels": 8,
+    "steps": 600,
+    "batch_size": 8,
+    "crop_steps": 128,
+    "learning_rate": 0.02,
+}
+SLOT_SECONDS = 0.8  # a sound starts in each, and may last into the next
 SWEEP_SETTINGS = SceneSettings(scenes=8, duration=30.0, events=6)
 
 
@@ -47,7 +57,7 @@ def run_demo(out: Path, announce: Callable[[str], None] = lambda stage: None) ->
         _write_clips(folder / CLIPS, procedural_clips(20, SAMPLE_RATE, seed=0))
         _write_clips(folder / TEST_CLIPS, unheard)
         announce("training")
-        model = train(folder / CLIPS, detector="seed-cnn", settings=TRAINING, out=folder / MODEL)
+        model = _train(folder)
         announce(f"detecting in a scene of new clips, with noise {SNR_DB:g} dB down")
         truth, found = _detect_in_scene(folder, model, unheard)
         announce("sweeping earliness, noise and threshold")
@@ -72,14 +82,23 @@ def _write_clips(folder: Path, clips: Clips) -> None:
             write_audio(folder / label / f"made-up-{number:02}.wav", sound, SAMPLE_RATE)
 
 
+def _train(folder: Path) -> Model:
+    """With a background like the scene's, as a user would record one at their site."""
+    length = seconds_to_samples(BACKGROUND_SECONDS, SAMPLE_RATE)
+    noise = open_audio(np.random.default_rng(1).normal(0, 0.01, length), SAMPLE_RATE)
+    return train(
+        folder / CLIPS, backgrounds=[noise], preset="quick", settings=TRAINING, out=folder / MODEL
+    )
+
+
 def _noisy_scene(clips: Clips) -> tuple[np.ndarray, list[Event]]:
-    """Two clips of every class, in a random order."""
+    """Two clips of every class, in a random order and some overlapping."""
     random, slot = np.random.default_rng(0), seconds_to_samples(SLOT_SECONDS, SAMPLE_RATE)
     sounds = [(label, sound) for label, members in clips.items() for sound in members[:2]]
-    audio, events = np.zeros(len(sounds) * slot, np.float32), []
+    audio, events = np.zeros((len(sounds) + 2) * slot, np.float32), []
     for (label, sound), place in zip(sounds, random.permutation(len(sounds)), strict=True):
-        start = int(place * slot + random.integers(slot // 4, slot // 2))
-        audio[start : start + len(sound)] = sound
+        start = int(place * slot + slot // 2 + random.integers(slot))
+        audio[start : start + len(sound)] += sound
         onset, offset = (samples_to_seconds(at, SAMPLE_RATE) for at in (start, start + len(sound)))
         events.append(Event(onset, offset, label))
     noise = random.standard_normal(len(audio), np.float32) * audio.std() * 10 ** (-SNR_DB / 20)

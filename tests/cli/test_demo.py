@@ -6,6 +6,7 @@ import sedjax
 from sedjax import demo
 from sedjax.io.labels import read_labels
 from sedjax.metrics import score_events
+from sedjax.scenes import SceneSettings
 
 
 @pytest.fixture(autouse=True)
@@ -13,7 +14,8 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_the_demo_finds_its_sounds_and_leaves_files_to_try_commands_on(run):
+def test_the_demo_finds_its_sounds_and_leaves_files_to_try_commands_on(run, monkeypatch):
+    monkeypatch.setattr(demo, "SWEEP_SETTINGS", SceneSettings(scenes=1, duration=4, events=2))
     outcome = run("demo")
     out = Path("sedjax-demo")
     assert outcome.code == 0
