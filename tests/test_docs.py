@@ -1,12 +1,27 @@
+"""Every Python block of the manual runs."""
+
+import dataclasses
 import re
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
+import soundfile
 
+import sedjax
+from sedjax.archive import detect_files
+from sedjax.io.audio import write_audio
+from sedjax.io.labels import read_labels
 from tests import tiny_causal
+from tests.tiny import RATE
 
-DOCS = Path(__file__).parents[1] / "docs"
+ROOT = Path(__file__).parents[1]
+PAGES = {path.name: path for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+
+
+def examples(page):
+    return re.findall(r"```python\n(.*?)```", PAGES[page].read_text("utf-8"), re.DOTALL)
 
 
 @pytest.fixture
@@ -17,16 +32,74 @@ def run_examples(clip_folders, tmp_path, monkeypatch):
 
     def run(page, **given):
         names = {"__name__": __name__, **given}
-        text = (DOCS / page).read_text("utf-8")
-        for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-            exec(example, names)
+        for example in examples(page):
+            exec(compile(example, page, "exec"), names)
         return names
 
     return run
 
 
+@pytest.fixture
+def night(tmp_path):
+    """`night.flac`, which holds `tiny_causal.EVENTS`."""
+    audio = tiny_causal.scene()
+    soundfile.write(tmp_path / "night.flac", audio / np.abs(audio).max(), RATE)
+    return tmp_path / "night.flac"
+
+
+def write_scenes(folder, count):
+    for number in range(count):
+        write_audio(Path(folder, f"{number}.wav"), tiny_causal.scene(), RATE)
+
+
 def labels(events):
     return {event.label for event in events}
+
+
+def test_every_page_with_python_has_a_test():
+    tested = set(re.findall(r'run_examples\("(.*?)"', Path(__file__).read_text("utf-8")))
+    assert {page for page in PAGES if examples(page)} == tested
+
+
+def test_the_readmes_example_runs(run_examples, causal_model, night, capsys):
+    with mock.patch("sedjax.training.train", autospec=True, return_value=causal_model):
+        run_examples("README.md")
+    printed = [line.split()[2] for line in capsys.readouterr().out.splitlines()]
+    assert printed == [event.label for event in causal_model.detect(night)] != []
+
+
+def test_the_audio_examples_run(run_examples):
+    write_scenes("recordings", 1)
+    np.full(4800, 1000, "<i2").tofile("001.raw")
+    names = run_examples("audio.md", array=np.zeros(480))
+    assert names["source"].sample_rate == RATE
+    assert sedjax.open_audio("out.wav").duration == pytest.approx(0.1)
+
+
+def test_the_detection_examples_run(run_examples, causal_model, night):
+    dataclasses.replace(causal_model, classes=("cat", "dog")).save("model")
+    write_scenes("archive", 8)
+    names = run_examples("detect.md")
+    assert labels(names["events"]) == {"cat", "dog"}
+    assert len(list(Path("plots").glob("*.png"))) == len(read_labels(Path("events.tsv"))) > 0
+
+
+def test_the_label_examples_run(run_examples, capsys):
+    Path("labels.tsv").write_text("filename\tonset\toffset\tevent_label\na.wav\t1\t2\tdog\n")
+    run_examples("labels.md")
+    header, row = capsys.readouterr().out.splitlines()
+    assert header.startswith("Selection") and "dog" in row
+
+
+def test_the_scoring_examples_run(run_examples, causal_model):
+    write_scenes("audio", 2)
+    model = dataclasses.replace(causal_model, classes=("Cat", "Dog"))
+    detect_files(model, "audio", "estimate.tsv", scores="scores")
+    Path("estimate.files.tsv").rename("durations.tsv")
+    Path("reference.tsv").symlink_to("estimate.tsv")
+    names = run_examples("scoring.md")
+    assert names["event"].micro.f1 == names["low"].micro.f1 == 1
+    assert len(names["tables"]) == len(names["durations"]) == 2
 
 
 def test_the_api_examples_run(run_examples):
