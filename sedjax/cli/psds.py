@@ -28,7 +28,7 @@ def psds(
     scenario: Annotated[
         int,
         typer.Option(
-            metavar="1|2", min=1, max=2, help="DCASE's settings; the next six options change them."
+            metavar="N", min=1, max=2, help="DCASE's settings; the next six options change them."
         ),
     ] = 1,
     dtc: Annotated[
