@@ -1,10 +1,15 @@
 """From a complex spectrum to band magnitudes."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jaxtyping import Complex, Float
+
+BAND_GROUP = 32  # neighbours that share a matmul over the bins that they reach
+LARGE_MATRIX = 2**15  # weights, under which skipping zeros costs more than it saves
 
 
 @jax.custom_jvp
@@ -31,10 +36,20 @@ def magnitude(spectrum: Complex[Array, "*shape"]) -> Float[Array, "*shape"]:
 
 
 def project(
-    spectrum: Complex[Array, "*frames bins"], weights: Float[Array, "bins bands"]
+    spectrum: Complex[Array, "*frames bins"], weights: Float[Array | np.ndarray, "bins bands"]
 ) -> Float[Array, "*frames bands"]:
-    """Weighted sums of the bins' magnitudes."""
-    return jnp.matmul(magnitude(spectrum), weights, precision=lax.Precision.HIGHEST)
+    """Weighted sums of the bins' magnitudes. Most zeros of NumPy weights are skipped."""
+    multiply = partial(jnp.matmul, precision=lax.Precision.HIGHEST)
+    values = magnitude(spectrum)
+    if not isinstance(weights, np.ndarray) or weights.size < LARGE_MATRIX:
+        return multiply(values, weights)
+    sums = []
+    for first in range(0, weights.shape[1], BAND_GROUP):
+        group = weights[:, first : first + BAND_GROUP]
+        used = np.count_nonzero(group, axis=1) > 0
+        bins = slice(used.argmax(), len(used) - used[::-1].argmax())
+        sums.append(multiply(values[..., bins], group[bins]))
+    return jnp.concatenate(sums, axis=-1)
 
 
 def linear_layout(bins: int, bands: int) -> tuple[np.ndarray, int]:

@@ -14,7 +14,9 @@ from jaxtyping import Complex, Float, Int, Num
 from sedjax.errors import UsageError
 from sedjax.events import frames_to_samples, samples_to_frames
 
-TILE_SAMPLES = 2**16  # FFT input of one tile on a CPU: it and its spectrum stay in cache
+# FFT input of one tile on a CPU. It stays in cache, and XLA does not pass it between threads.
+TILE_SAMPLES = 2**14
+FFT_LANES = 8  # a CPU transforms this many frames at once, and any left over singly
 
 
 @dataclass(frozen=True)
@@ -55,28 +57,47 @@ def transform(
 
 
 class Tiles:
-    """Audio cut into `count` segments for `transform`, each of `size` centred frames."""
+    """Audio cut into `count` segments for `transform`, each of `size` centred frames.
+
+    The last one ends with the last frame, so it may overlap the one before.
+    """
 
     def __init__(self, audio: Float[Array, " samples"], framing: Framing, most: int) -> None:
-        self.framing = framing
-        self.frames = samples_to_frames(len(audio), framing.hop)
-        fewest = max(1, -(-self.frames // most))
-        # Tiles that come out even spare the result a copy.
-        even = (count for count in range(fewest, 2 * fewest) if self.frames % count == 0)
-        self.count = next(even, fewest)
-        self.size = max(1, -(-self.frames // self.count))
-        before = framing.window // 2
-        after = framing.span(self.count * self.size) - before - len(audio)
-        self._padded = lax.pad(audio, np.zeros((), audio.dtype), [(before, after, 0)])
+        self.framing, self.frames = framing, samples_to_frames(len(audio), framing.hop)
+        even = -(-self.frames // max(1, -(-self.frames // most)))
+        self.size = max(1, min(even + -even % FFT_LANES, self.frames))
+        self.count = max(1, -(-self.frames // self.size))
+        self._before, self._span = framing.window // 2, framing.span(self.size)
+        self._audio = jnp.pad(audio, (0, max(0, self._span - len(audio))))
+
+    def first(self, tile: Int[Array, "*shape"]) -> Int[Array, "*shape"]:
+        """The number of a tile's first frame."""
+        return jnp.minimum(tile * self.size, max(self.frames - self.size, 0))
 
     def segment(self, tile: Int[Array, ""]) -> Float[Array, " span"]:
-        start = frames_to_samples(tile * self.size, self.framing.hop)
-        return lax.dynamic_slice_in_dim(self._padded, start, self.framing.span(self.size))
+        """Shifted into zeros at the ends, which spares the whole audio a padded copy."""
+        start = frames_to_samples(self.first(tile), self.framing.hop) - self._before
+        inside = jnp.clip(start, 0, len(self._audio) - self._span)
+        heard = lax.dynamic_slice_in_dim(self._audio, inside, self._span)
+        margin = self.framing.fft
+        zeros = jnp.zeros(margin + self._span + margin, heard.dtype)
+        shifted = lax.dynamic_update_slice_in_dim(zeros, heard, margin + inside - start, 0)
+        return shifted[margin:-margin]
 
     def map(self, function: Callable[[Array], Array]) -> Array:
         """Join the `[size, width]` results of every segment."""
-        parts = lax.map(lambda tile: function(self.segment(tile)), jnp.arange(self.count))
-        return parts.reshape(-1, parts.shape[-1])[: self.frames]
+
+        def of_tile(tile: Array) -> Array:
+            return function(self.segment(tile))
+
+        def fill(tile: Array, rows: Array) -> Array:
+            return lax.dynamic_update_slice_in_dim(rows, of_tile(tile), self.first(tile), 0)
+
+        if self.count == 1:
+            return of_tile(jnp.int32(0))[: self.frames]
+        like = jax.eval_shape(of_tile, jnp.int32(0))
+        rows = jnp.zeros_like(like, shape=(self.frames, like.shape[1]))
+        return lax.fori_loop(0, self.count, fill, rows)
 
 
 def map_tiles(

@@ -53,5 +53,5 @@ def log_mel(
 ) -> Float[Array, "*batch frames bands"]:
     """The natural logarithm of mel-weighted STFT magnitudes."""
     framing = Framing(settings.window, settings.hop, settings.fft)
-    bands = spectrogram(partial(project, weights=jnp.asarray(mel_bands(settings))), audio, framing)
+    bands = spectrogram(partial(project, weights=mel_bands(settings)), audio, framing)
     return jnp.log(bands + settings.floor)
