@@ -77,8 +77,6 @@ def _advance(pace: Pace, last: Candidates, activity: Array, beginning: Array) ->
     # A background that keeps half resembling a class will sooner or later resemble it fully.
     doubt = last.doubt + (4 * activity * (1 - activity) - last.doubt) / DOUBT_STEPS
     trust = jnp.exp(-pace.wariness * last.doubt)
-    # A sure event whose start is blurred spreads its beginning over many steps.
-    beginning *= jnp.clip(activity / jnp.maximum(beginning, 1e-9), 1, MOST_SUPPORT) ** pace.support
     age, beginning = last.age + 1, _scaled_odds(beginning, trust)
     follows = last.begun & (
         beginning > jnp.maximum(FOLLOWING * last.confidence, FAINTEST_BEGINNING)
@@ -145,6 +143,10 @@ def follow(pace: Pace, first: Candidates, scores: Scores) -> tuple[Candidates, C
         now = jax.tree.map(lambda new, old: jnp.where(valid, new, old), advanced, last)
         return now, now
 
-    last, after = lax.scan(take, first, (scores.valid, scores.probabilities, scores.beginnings))
+    assert scores.beginnings is not None
+    # A sure event whose start is blurred spreads its beginning over many steps.
+    lift = jnp.clip(scores.probabilities / jnp.maximum(scores.beginnings, 1e-9), 1, MOST_SUPPORT)
+    steps = scores.valid, scores.probabilities, scores.beginnings * lift**pace.support
+    last, after = lax.scan(take, first, steps)
     before = jax.tree.map(lambda one, rest: jnp.concatenate([one[None], rest[:-1]]), first, after)
     return last, Course(before, after, scores.valid[:, None], scores.positions[:, None], pace.step)

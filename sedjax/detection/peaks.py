@@ -25,10 +25,17 @@ def maxima_from_slope(slope: Float[Array, " frames"]) -> Bool[Array, " frames"]:
     `slope[t]` is the curve at `t` less the curve at `t - 1`. The end counts as a fall.
     """
     count = len(slope)
-    # The lowest bit tells a rise from a fall, so one running minimum finds the next change.
-    changes = jnp.where(slope != 0, 2 * jnp.arange(count) + (slope > 0), 2 * count)
-    next_change = lax.cummin(jnp.append(changes[1:], 2 * count), reverse=True)
-    return (slope > 0) & (next_change % 2 == 0)
+
+    def look_further(turn: Array, change: Array) -> Array:
+        """Each turn sees four times as far. A CPU would not vectorise a cumulative minimum."""
+        twice = jnp.concatenate([change, change])
+        for times in (1, 2, 3):
+            later = lax.dynamic_slice_in_dim(twice, times << 2 * turn, count)
+            change = jnp.where(change == 0, later, change)
+        return change
+
+    change = jnp.append(jnp.sign(slope[1:]), -1).astype(jnp.int8)
+    return (slope > 0) & (lax.fori_loop(0, (count.bit_length() + 1) // 2, look_further, change) < 0)
 
 
 @partial(jax.jit, static_argnames="hold_off")

@@ -5,14 +5,13 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jaxtyping import Float, Int, Shaped
 
 
 def in_blocks(values: Shaped[Array, "n *rest"], size: int, fill: float) -> Array:
     """Reshape to `[blocks, size, *rest]`, filling the last block."""
-    padding = [(0, -len(values) % size)] + [(0, 0)] * (values.ndim - 1)
-    return jnp.pad(values, padding, constant_values=fill).reshape(-1, size, *values.shape[1:])
+    return _padded(values, 0, -len(values) % size, fill).reshape(-1, size, *values.shape[1:])
 
 
 def first_max(
@@ -23,21 +22,19 @@ def first_max(
     return best, jnp.where(rows == best[:, None], places, places[-1]).min(axis=1).astype(int)
 
 
-def _delay(values: Array, steps: int, fill: float) -> Array:
-    padding = [(steps, -steps, 0)] + [(0, 0, 0)] * (values.ndim - 1)
-    return lax.pad(values, jnp.asarray(fill, values.dtype), padding)
+def over_windows(combine: Callable[[Array, Array], Array], values: Array, width: int) -> Array:
+    """Combine every `width` values in a row, by halving the width: `width - 1` fewer results."""
+    if width == 1:
+        return values
+    if width % 2:
+        return combine(values[width - 1 :], over_windows(combine, values[:-1], width - 1))
+    half = width // 2
+    return over_windows(combine, combine(values[half:], values[:-half]), half)
 
 
-def _trailing(
-    combine: Callable[[Array, Array], Array], values: Array, width: int, fill: float
-) -> Array:
-    """Combine each value with the `width - 1` before it, doubling the span bit by bit."""
-    result, span = values, 1
-    for bit in f"{width:b}"[1:]:
-        result, span = combine(result, _delay(result, span, fill)), 2 * span
-        if bit == "1":
-            result, span = combine(values, _delay(result, 1, fill)), span + 1
-    return result
+def _padded(values: Array, before: int, after: int, fill: float) -> Array:
+    padding = [(before, after)] + [(0, 0)] * (values.ndim - 1)
+    return jnp.pad(values, padding, constant_values=fill)
 
 
 @partial(jax.jit, static_argnames="width")
@@ -46,23 +43,13 @@ def box_filter(values: Float[Array, "n *rest"], width: int) -> Float[Array, "n *
 
     A difference of running sums would lose a quiet sound that follows a loud one.
     """
-    return _trailing(jnp.add, values, width, 0)
-
-
-@partial(jax.jit, static_argnames=("nearest", "farthest"))
-def earlier_max(
-    values: Float[Array, "n *rest"], nearest: int, farthest: int
-) -> Float[Array, "n *rest"]:
-    """The maximum of 0 and the values from `nearest` to `farthest` places back."""
-    return _delay(_trailing(jnp.maximum, values, farthest - nearest + 1, 0), nearest, 0)
+    return over_windows(jnp.add, _padded(values, width - 1, 0, 0), width)
 
 
 @partial(jax.jit, static_argnames="reach")
 def sliding_max(values: Float[Array, "n *rest"], reach: int) -> Float[Array, "n *rest"]:
     """The maximum from `reach` before each value to `reach` after it."""
-    padding = [(0, reach)] + [(0, 0)] * (values.ndim - 1)
-    padded = jnp.pad(values, padding, constant_values=-jnp.inf)
-    return _trailing(jnp.maximum, padded, 2 * reach + 1, -jnp.inf)[reach:]
+    return over_windows(jnp.maximum, _padded(values, reach, reach, -jnp.inf), 2 * reach + 1)
 
 
 @partial(jax.jit, static_argnames="reach")

@@ -16,7 +16,7 @@ from sedjax.detection.candidates import Candidates, Pace, follow, no_candidates
 from sedjax.detection.counting import Marks
 from sedjax.detection.decoding import Chunk, Events
 from sedjax.detection.scores import Scores
-from sedjax.detection.windows import box_filter, earlier_max, in_blocks
+from sedjax.detection.windows import in_blocks, over_windows
 from sedjax.detectors import causal_stream, causal_training
 from sedjax.detectors.base import Extensible
 from sedjax.detectors.causal_suiting import MOST_LAYERS, RATES, USUAL_RATE, framing_for, variety_for
@@ -196,7 +196,7 @@ class Causal(Extensible):
         """Mel bands above the two lowest bins, which are all that a DC offset reaches."""
         window, hop, fft = dataclasses.astuple(self.framing)
         mel = MelSettings(self.sample_rate, window, hop, fft, self.bands, self.sample_rate / fft)
-        return project(spectrum, jnp.asarray(mel_means(mel)))
+        return project(spectrum, mel_means(mel))
 
     def heard(self, frames: int, first: Array | int, stop: Array) -> Bool[Array, " frames"]:
         """The frames whose whole window lies between two samples. A recording's edge is a click."""
@@ -213,9 +213,12 @@ class Causal(Extensible):
         """What the network sees, and the sums of the `past` steps and of these."""
         bands, heard = in_blocks(features, FRAMES, 0), in_blocks(heard, FRAMES, False)
         sums = step_sums(bands, heard)
-        sums = sums if past is None else jnp.concatenate([past, sums])
-        recent = box_filter(sums, self.memory_steps)[-len(bands) :]
-        highest = earlier_max(sums, self.memory_steps // 16, self.memory_steps - 1)[-len(bands) :]
+        memory, nearest = self.memory_steps, self.memory_steps // 16
+        sums = jnp.concatenate(
+            [jnp.zeros((memory - 1, sums.shape[1])) if past is None else past, sums]
+        )
+        recent = over_windows(jnp.add, sums, memory)
+        highest = over_windows(jnp.maximum, sums[: len(sums) - nearest], memory - nearest)
         return relative_views(bands, heard, recent, highest), sums
 
     def scored(self, each: Sequence[Any], starts: Array, ends: Array) -> Scores:
