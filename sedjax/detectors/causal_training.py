@@ -110,9 +110,9 @@ def _example(
 ) -> Example:
     event_key, rest_key, draw_key, dropout_key = jax.random.split(key, 4)
     framing, size, draws = detector.framing, detector.step_samples, Draws(draw_key)
-    transform = partial(detector.spectrum, NO_WEIGHTS)
-    spectrum = equalise(event_key, transform(events), detector.equaliser_db)
-    spectrum += equalise(rest_key, sharpen(draws, transform(rest)), 1.5 * detector.equaliser_db)
+    events, rest = detector.spectrum(NO_WEIGHTS, jnp.stack([events, rest]))
+    spectrum = equalise(event_key, events, detector.equaliser_db)
+    spectrum += equalise(rest_key, sharpen(draws, rest), 1.5 * detector.equaliser_db)
     spectrum = narrow(draws, spectrum, detector.sample_rate, NARROW_CHANCE)
 
     # In steps from the first frame's centre. The crop stands for a whole recording.

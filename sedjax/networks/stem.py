@@ -3,6 +3,7 @@
 from functools import partial
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
@@ -15,20 +16,38 @@ TILE_STEPS = 64  # whose maps stay in a CPU's cache
 Layers = list[tuple[Array, Array]]
 
 
-def _neighbours(maps: Array) -> Array:
-    """For every second band, the channels of the four bands around it."""
-    padded = jnp.pad(maps, ((0, 0), (1, 1), (0, 0)))
-    pairs = padded.reshape(len(maps), -1, 2 * maps.shape[2])
-    return jnp.concatenate([pairs[:, :-1], pairs[:, 1:]], axis=-1)
+def _in_layout(maps: Array, kernel: Array, layout: tuple[str, str, str]) -> Array:
+    """The convolution, with its arrays stored as the `layout` says while it runs."""
+    maps = jnp.einsum(f"HWC->{layout[0].replace('N', '')}", maps)
+    maps = jnp.expand_dims(maps, layout[0].index("N"))
+    kernel = jnp.einsum(f"HWIO->{layout[1]}", kernel)
+    outputs = lax.conv_general_dilated(maps, kernel, (1, 2), [(0, 0), (1, 1)], None, None, layout)
+    return outputs.squeeze(layout[2].index("N"))
+
+
+@jax.custom_jvp
+def _convolve(maps: Float[Array, "steps bands channels"], kernel: Array) -> Array:
+    return _in_layout(maps, kernel, ("NHWC", "HWIO", "NHWC"))
+
+
+@_convolve.defjvp
+def _convolve_jvp(
+    primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    """In the layouts whose transposes are channels-last.
+
+    Inside a loop, a CPU takes ten times as long over a convolution in any other.
+    """
+    maps, kernel = primals
+    by_maps = _in_layout(tangents[0], kernel, ("NHWC", "HWOI", "NHWC"))
+    by_kernel = _in_layout(maps, tangents[1], ("CHWN", "IHWO", "HWNC"))
+    return _convolve(maps, kernel), by_maps + by_kernel
 
 
 def _whole(maps: Array, layers: Layers) -> Array:
-    """As matmuls: in a loop, a CPU takes ten times as long over a convolution's gradient."""
-    steps = len(maps) - TAPS + 1
-    maps = jnp.concatenate([maps[tap:][:steps] for tap in range(TAPS)], axis=-1)
     for kernel, bias in layers:
-        maps = nn.relu(_neighbours(maps) @ kernel + bias)
-    return maps.reshape(steps, -1)
+        maps = nn.relu(_convolve(maps, kernel) + bias)
+    return maps.reshape(len(maps), -1)
 
 
 def _in_tiles(maps: Array, layers: Layers) -> Array:
@@ -46,14 +65,13 @@ class Stem(nn.Module):
 
     @nn.compact
     def __call__(self, views: Float[Array, "extended bands views"]) -> Float[Array, "steps width"]:
-        widths = [TAPS * views.shape[-1]] + [self.channels] * (LAYERS - 1)
-        layers = [
-            (
-                self.param(f"kernel_{n}", nn.initializers.he_uniform(), (4 * width, self.channels)),
-                self.param(f"bias_{n}", nn.initializers.zeros, (self.channels,)),
-            )
-            for n, width in enumerate(widths)
-        ]
+        layers: Layers = []
+        for n in range(LAYERS):
+            taps, inputs = (1, self.channels) if n else (TAPS, views.shape[-1])
+            shape = (4 * taps * inputs, self.channels)  # a matrix, for the optimiser
+            kernel = self.param(f"kernel_{n}", nn.initializers.he_uniform(), shape)
+            bias = self.param(f"bias_{n}", nn.initializers.zeros, (self.channels,))
+            layers.append((kernel.reshape(4, taps, inputs, -1).swapaxes(0, 1), bias))
         if len(views) <= 8 * TILE_STEPS:
             return _whole(views, layers)
         return lax.platform_dependent(views, layers, cpu=_in_tiles, default=_whole)
