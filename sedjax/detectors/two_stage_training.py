@@ -87,8 +87,9 @@ def example(detector: "TwoStage", sounds: Ingredients, key: Array) -> Example:
     )
     mixture_key, clean_key, background_key, dropout_key = jax.random.split(key, 4)
     events, background, placed = draw_mixture(mixture_key, sounds, variety, framing.span(frames))
-    clean = equalise(clean_key, spectrum(events), detector.equaliser_db)
-    rest = equalise(background_key, spectrum(background), 1.5 * detector.equaliser_db)
+    clean, rest = spectrum(jnp.stack([events, background]))
+    clean = equalise(clean_key, clean, detector.equaliser_db)
+    rest = equalise(background_key, rest, 1.5 * detector.equaliser_db)
     noisy = features(clean + rest)
     scale = jax.lax.rsqrt(jnp.mean(noisy**2) + QUIETEST**2)
     survives = 1 - detector.dropout

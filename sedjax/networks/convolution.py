@@ -37,20 +37,27 @@ def _largest_divisor(number: int, most: int) -> int:
 
 
 def _kernel_gradient(maps: Maps, cotangent: Outputs) -> Kernel:
-    """A sum of matmuls over tiles of time. XLA's own takes a CPU over twice as long."""
+    """A sum of matmuls over tiles of time. XLA's own takes a CPU over twice as long.
+
+    The maps shift in time and the cotangent in frequency, which makes the matrices nearly square.
+    """
     batch, time, frequency, channels = maps.shape
-    rows = _largest_divisor(time, TILE_POSITIONS // frequency)
-    tiles, padded = time // rows, jnp.pad(maps, ((0, 0), (1, 1), (1, 1), (0, 0)))
-    cotangent = cotangent.reshape(batch * tiles, rows * frequency, -1)
+    rows, features = _largest_divisor(time, TILE_POSITIONS // frequency), cotangent.shape[-1]
+    tiles = time // rows
+    padded = jnp.pad(maps, ((0, 0), (1, 1), (0, 0), (0, 0))).reshape(-1, channels)
+    cotangent = cotangent.reshape(batch * tiles, rows, frequency, features)
 
     def add_tile(index: Array, total: Array) -> Array:
-        corner = (index // tiles, index % tiles * rows, 0, 0)
-        tile = lax.dynamic_slice(padded, corner, (1, rows + 2, frequency + 2, channels))[0]
-        shifted = [tile[i : i + rows, j : j + frequency] for i in range(3) for j in range(3)]
-        return total + jnp.concatenate(shifted, -1).reshape(-1, 9 * channels).T @ cotangent[index]
+        first = index * rows + 2 * (index // tiles)
+        tile = partial(lax.dynamic_slice_in_dim, padded, slice_size=rows * frequency)
+        times = jnp.concatenate([tile((first + i) * frequency) for i in range(3)], -1)
+        wide = jnp.pad(cotangent[index], ((0, 0), (1, 1), (0, 0)))
+        frequencies = jnp.concatenate([wide[:, i : i + frequency] for i in (2, 1, 0)], -1)
+        return total + times.T @ frequencies.reshape(len(times), -1)
 
-    total = jnp.zeros((9 * channels, cotangent.shape[-1]), maps.dtype)
-    return lax.fori_loop(0, batch * tiles, add_tile, total).reshape(3, 3, channels, -1)
+    total = jnp.zeros((3 * channels, 3 * features), maps.dtype)
+    total = lax.fori_loop(0, batch * tiles, add_tile, total)
+    return total.reshape(3, channels, 3, features).swapaxes(1, 2)
 
 
 @jax.custom_vjp

@@ -57,6 +57,6 @@ class MaskNet(nn.Module):
         for level in reversed(range(len(self.channels))):
             maps = without_padding(maps + skips[level], present)
             channels = self.channels[level - 1] if level else 1
-            maps = _unfold(Conv(channels * factors[level])(maps), factors[level])
-            maps = _elu(maps) if level else softplus(maps)
+            maps = Conv(channels * factors[level])(maps)
+            maps = _unfold(_elu(maps) if level else softplus(maps), factors[level])
         return maps[:, :, :bins, 0]

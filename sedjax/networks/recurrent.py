@@ -4,8 +4,11 @@ The inputs of all steps are projected by one matmul, and both directions share o
 """
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float
@@ -32,6 +35,40 @@ CELLS: dict[str, tuple[Callable[[State, Array, Array], State], int, int]] = {
 }
 
 
+def _scan(cell: str, kept: Array | None, kernels: Array, inputs: Array, added: Any = None) -> Array:
+    """The outputs `[time, 2, batch, units]`, with anything `added` to the recurrent products."""
+    step, _, arrays = CELLS[cell]
+    ahead, back = kernels
+
+    def advance(state: State, now: tuple[Array, Array | None, Array | None]) -> tuple[State, Array]:
+        inputs, added, kept = now
+        # Two plain matmuls: a CPU's batched one repacks the kernels at every step.
+        recurrent = jnp.stack([state[0][0] @ ahead, state[0][1] @ back])
+        state = step(state, inputs, recurrent if added is None else recurrent + added)
+        if kept is not None:
+            state = tuple(jnp.where(kept[..., None], part, 0) for part in state)
+        return state, state[0]
+
+    start = (jnp.zeros((*inputs.shape[1:3], len(ahead)), inputs.dtype),) * arrays
+    return lax.scan(advance, start, (inputs, added, kept))[1]
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _recur(cell: str, kept: Array | None, kernels: Array, inputs: Array) -> Array:
+    return _scan(cell, kept, kernels, inputs)
+
+
+@_recur.defjvp
+def _recur_jvp(cell: str, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    """The kernels' part is one matmul over all steps, not one within each."""
+    kept, kernels, inputs = primals
+    run = partial(_scan, cell, kept, kernels)
+    outputs, linear = jax.linearize(run, inputs, jnp.zeros_like(inputs))
+    previous = jnp.concatenate([jnp.zeros_like(outputs[:1]), outputs[:-1]])
+    by_kernels = jnp.stack([previous[:, way] @ tangents[1][way] for way in range(2)], axis=1)
+    return outputs, linear(tangents[2], by_kernels)
+
+
 class Bidirectional(nn.Module):
     """The forward outputs, then the backward ones. Steps that are not `present` reset the state."""
 
@@ -44,21 +81,12 @@ class Bidirectional(nn.Module):
         sequences: Float[Array, "batch time inputs"],
         present: Bool[Array, "batch time"] | None = None,
     ) -> Float[Array, "batch time outputs"]:
-        step, gates, arrays = CELLS[self.cell]
+        _, gates, _ = CELLS[self.cell]
         initial = nn.initializers.lecun_uniform(batch_axis=0)
-        ahead, back = self.param("recurrent", initial, (2, self.units, gates * self.units))
+        kernels = self.param("recurrent", initial, (2, self.units, gates * self.units))
         projected = nn.Dense(2 * gates * self.units, name="inputs")(sequences).swapaxes(0, 1)
         forward, backward = jnp.split(projected, 2, axis=-1)
         inputs = jnp.stack([forward, backward[::-1]], axis=1)
         kept = None if present is None else jnp.stack([present.T, present.T[::-1]], axis=1)
-
-        def advance(state: State, now: tuple[Array, Array | None]) -> tuple[State, Array]:
-            # Two plain matmuls: a CPU's batched one repacks the kernels at every step.
-            state = step(state, now[0], jnp.stack([state[0][0] @ ahead, state[0][1] @ back]))
-            if now[1] is not None:
-                state = tuple(jnp.where(now[1][..., None], part, 0) for part in state)
-            return state, state[0]
-
-        start = (jnp.zeros((2, len(sequences), self.units), inputs.dtype),) * arrays
-        _, outputs = lax.scan(advance, start, (inputs, kept))
+        outputs = _recur(self.cell, kept, kernels, inputs)
         return jnp.concatenate([outputs[:, 0], outputs[::-1, 1]], axis=-1).swapaxes(0, 1)
