@@ -35,7 +35,8 @@ def _by_matmul(images: Images, kernel: Kernel) -> Float[Array, "4 features rows 
     size, reach = len(kernel), len(kernel) // 2 + 1
     rows, columns = height // 2 - reach + 1, width // 2 - reach + 1
     cells = images.reshape(channels, height // 2, 2, width // 2, 2, batch)
-    cells = cells.transpose(2, 4, 0, 1, 3, 5)
+    # Stacked, not transposed, or XLA would compute the images again for every slice.
+    cells = jnp.stack([cells[:, :, i, :, j] for i in range(2) for j in range(2)])
     inputs = jnp.stack(
         [cells[..., i : i + rows, j : j + columns, :] for i in range(reach) for j in range(reach)]
     )
@@ -61,5 +62,5 @@ class ConvReluPool(nn.Module):
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
         images = images[:, : height // 2 * 2, : width // 2 * 2]
         corners = lax.platform_dependent(images, kernel, cpu=_by_matmul, default=_by_convolution)
-        a, b, c, d = nn.relu(corners + bias[:, None, None, None])
+        a, b, c, d = (nn.relu(corner + bias[:, None, None, None]) for corner in corners)
         return (a + b + c + d) / 4

@@ -80,14 +80,16 @@ def _count_scene(plan: Plan, inputs: Inputs, scene: Int[Array, ""]) -> Tally:
         offsets = recipe.onsets + kept_lengths(bank, recipe, keep)
         references = References(recipe.onsets, offsets, bank.labels[recipe.clips])
 
-        def count(image: Array) -> Tally:
-            each = _scores(plan, inputs.weights, image)
+        image_at = mix(clean, references, noise_gain(clean, noise, inputs.snrs))
+
+        def count(level: Array) -> Tally:
+            each = _scores(plan, inputs.weights, image_at(level))
             tallies = [
                 _count(plan.detector, inputs, scores, references, audible) for scores in each
             ]
             return jax.tree.map(lambda *parts: jnp.stack(parts), *tallies)
 
-        return plan.map(count, mix(clean, references, noise_gain(clean, noise, inputs.snrs)))
+        return plan.map(count, jnp.arange(len(inputs.snrs)))
 
     return plan.map(count_version, inputs.keeps)
 
