@@ -10,10 +10,17 @@ import soxr
 from jax import Array
 from jax.typing import ArrayLike
 
+from sedjax import trees
 from sedjax.detection.decoding import Events
 from sedjax.detectors.protocol import Streaming, Tree
 from sedjax.errors import SedjaxError, UsageError
-from sedjax.events import Event, samples_to_seconds
+from sedjax.events import (
+    Event,
+    frames_to_samples,
+    samples_to_frames,
+    samples_to_seconds,
+    seconds_to_samples,
+)
 from sedjax.io.audio import limits
 from sedjax.io.audio.arrays import as_frames, to_float
 from sedjax.io.audio.source import warn_of_empty_bands
@@ -21,7 +28,8 @@ from sedjax.model import Model
 from sedjax.settings import check_range
 
 KINDS = "end", "start"  # within a step, one event ends before the next starts
-BLOCK_STEPS = 3, 64  # the sizes that are compiled: for keeping up, and for catching up
+# Two sizes are compiled: for keeping up with a sound card's blocks, and for catching up.
+BLOCK_SECONDS, MANY_STEPS = 0.02, 64
 
 
 class Notice(NamedTuple):
@@ -36,13 +44,15 @@ class Listener:
     """Its memory, and its work for each second of audio, stay the same however long it runs."""
 
     def __init__(self, model: Model, sample_rate: int | None = None) -> None:
-        self._model, self._fresh = model, model.start()
+        self._model, self._fresh = model, _start(model)
         self._detector = cast(Streaming, model.detector)
         self._rate = limits.checked_rate(model.sample_rate if sample_rate is None else sample_rate)
         if self._rate < model.sample_rate:
             warn_of_empty_bands(self._rate, model.sample_rate)
         self._received = 0  # samples at the stream's rate, lost ones included
-        self._sizes = [steps * self._detector.step_samples for steps in BLOCK_STEPS]
+        step = self._detector.step_samples
+        few = samples_to_frames(seconds_to_samples(BLOCK_SECONDS, model.sample_rate), step)
+        self._sizes = frames_to_samples(few, step), frames_to_samples(MANY_STEPS, step)
         self._restart()
         for size in self._sizes:  # compile now, while no audio waits
             _step(model, self._state, np.zeros(size + 2, np.float32))
@@ -116,8 +126,14 @@ class Listener:
 
 
 @jax.jit
-def _step(model: Model, state: Tree, message: Array) -> tuple[Tree, Array]:
-    """One array in and one out, as each transfer costs a good part of the work itself."""
+def _start(model: Model) -> Tree:
+    return trees.pack(model.start())
+
+
+@jax.jit
+def _step(model: Model, packed: Tree, message: Array) -> tuple[Tree, Array]:
+    """Few arrays go in and out, as each costs a good part of the work itself."""
+    state = trees.unpack(packed, jax.eval_shape(model.start))
     state, update = model.step(state, message[2:], message[0], message[1] > 0)
 
     def rows(events: Events) -> Array:
@@ -125,4 +141,4 @@ def _step(model: Model, state: Tree, message: Array) -> tuple[Tree, Array]:
         confidences = events.confidences.view(jnp.int32)
         return jnp.stack([events.valid, events.onsets, events.offsets, decided, confidences])
 
-    return state, jnp.stack([rows(update.finished), rows(update.started)], axis=2)
+    return trees.pack(state), jnp.stack([rows(update.finished), rows(update.started)], axis=2)

@@ -1,9 +1,11 @@
-"""Between pytrees and the flat, named arrays that files hold."""
+"""Between pytrees and flat arrays: named ones for files, and a few long ones for quick calls."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from sedjax.errors import SedjaxError
@@ -31,3 +33,22 @@ def unflatten(arrays: Mapping[str, np.ndarray], like: Any) -> Any:
                 f"not {expected.dtype}{list(expected.shape)}"
             )
     return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in wanted])
+
+
+def pack(tree: Any) -> dict[str, jax.Array]:
+    """One vector for each type of leaf."""
+    by_type = defaultdict(list)
+    for leaf in jax.tree.leaves(tree):
+        by_type[leaf.dtype.name].append(leaf.ravel())
+    return {name: jnp.concatenate(leaves) for name, leaves in by_type.items()}
+
+
+def unpack(vectors: Mapping[str, jax.Array], like: Any) -> Any:
+    """The tree that `pack` was given, whose shapes and types `like` has."""
+    rest = dict(vectors)
+
+    def take(leaf: Any) -> jax.Array:
+        taken, rest[leaf.dtype.name] = jnp.split(rest[leaf.dtype.name], [leaf.size])
+        return taken.reshape(leaf.shape)
+
+    return jax.tree.map(take, like)
