@@ -1,6 +1,5 @@
 """Scenes as audio and events: the very scenes that a sweep of the same settings scores."""
 
-import math
 from collections.abc import Iterator
 from functools import partial
 
@@ -34,21 +33,29 @@ def synthesize(
     check_condition(keep, snr)
     bank = jax.device_put(scene_bank(clips, settings, sample_rate))
     samples, classes = seconds_to_samples(settings.duration, sample_rate), list(clips)
+    level = None if snr is None else float(snr)
     for scene in range(settings.scenes):
-        audio, onsets, offsets, labels = jax.device_get(
-            _scene(bank, scene, keep, math.inf if snr is None else float(snr), settings, samples)
-        )
+        made = _scene(bank, np.uint32(settings.seed), scene, keep, level, settings.events, samples)
+        audio, onsets, offsets, labels = jax.device_get(made)
         onsets, offsets = samples_to_seconds(np.stack([onsets, offsets]), sample_rate).tolist()
         yield audio, sorted(map(Event, onsets, offsets, (classes[label] for label in labels)))
 
 
-@partial(jax.jit, static_argnames=("settings", "samples"))
+@partial(jax.jit, static_argnames=("events", "samples"))
 def _scene(
-    bank: ClipBank, scene: Array, keep: Array, snr: Array, settings: SceneSettings, samples: int
+    bank: ClipBank,
+    seed: Array,
+    scene: Array,
+    keep: Array,
+    snr: Array | None,
+    events: int,
+    samples: int,
 ) -> tuple[Array, Array, Array, Array]:
-    recipe_key, noise_key = scene_keys(settings.seed, scene)
-    recipe = draw_recipe(recipe_key, bank, settings.events, samples)
-    clean, noise = render(bank, recipe, keep, samples), draw_noise(noise_key, samples)
+    recipe_key, noise_key = scene_keys(seed, scene)
+    recipe = draw_recipe(recipe_key, bank, events, samples)
+    audio = render(bank, recipe, keep, samples)
+    if snr is not None:
+        noise = draw_noise(noise_key, samples)
+        audio += noise_gain(audio, noise, snr) * noise
     offsets = recipe.onsets + kept_lengths(bank, recipe, keep)
-    audio = clean + noise_gain(clean, noise, snr) * noise
     return audio, recipe.onsets, offsets, bank.labels[recipe.clips]
