@@ -11,7 +11,7 @@ from sedjax.detectors.protocol import Context
 from sedjax.events import frames_to_samples, samples_to_frames
 
 CHUNK_SAMPLES = 2**21  # two minutes at 16 kHz
-SHORTER_BY = (32, 8, 4, 2, 1)  # a last window takes the first of these fractions that holds it
+SHORTER_BY = (32, 16, 8, 4, 2, 1)  # a last window takes the first such fraction that holds it
 
 
 class Window(NamedTuple):

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from sedjax.detectors.protocol import Detector, Tree, Weights, score_audio
 from sedjax.errors import SedjaxError
 
 NO_AUDIO = np.zeros(0, np.float32)
+CPU_WINDOWS = 4  # that a CPU device takes in one call, in turn: more would mostly be padding
 
 
 class Result(NamedTuple):
@@ -86,14 +87,13 @@ def _samples(item: Item) -> int:
 
 
 class _Run:
-    """Uses `count` devices. An accelerator takes as many windows as fit into `room` samples."""
+    """Uses `count` devices. Each takes as many windows at a time as fit into `room` samples."""
 
     def __init__(
         self, detector: Detector, weights: Weights, thresholds: Array, count: int, room: int
     ) -> None:
         self._detector: Any = detector
-        self._thresholds, self._count = thresholds, count
-        self._room = 0 if devices.on_cpu() else room
+        self._thresholds, self._count, self._room = thresholds, count, room
         self._state = detector.start(len(thresholds))
         self._common = devices.in_common((weights, thresholds, self._state), count)
 
@@ -104,18 +104,22 @@ class _Run:
             if isinstance(item, Window):
                 shapes[len(item.audio)].append((place, item))
                 items[place] = item._replace(audio=NO_AUDIO)
-        program, batches = _program(self._detector, self._count), []
+        program, batches = _program(self._detector, self._count, devices.on_cpu()), []
         for samples, waiting in shapes.items():
-            size = self._count * max(1, round(self._room / samples))
+            each = max(1, round(self._room / samples))
+            size = self._count * (min(each, CPU_WINDOWS) if devices.on_cpu() else each)
             for first in range(0, len(waiting), size):
                 places, windows = zip(*waiting[first : first + size], strict=True)
-                batches.append((list(places), program(self._common, _stack(windows, size))))
+                batch = _stack(windows, size, self._count)
+                batches.append((list(places), program(self._common, batch)))
         return batches
 
     def finish(self, items: list[Item], batches: list[Batch]) -> list[Result | SedjaxError]:
         found: dict[int, Any] = {}
         for places, batch in batches:
-            rows = itertools.chain.from_iterable(map(_on_host, devices.parts(batch)))
+            rows = itertools.chain.from_iterable(
+                zip(*map(_on_host, devices.parts(batch)), strict=True)
+            )
             found.update(zip(places, rows, strict=False))  # what is left over is padding
         return [
             self._in_turn(item, *found[place]) if isinstance(item, Window) else item
@@ -132,13 +136,19 @@ class _Run:
         return Result(window, scores, events)
 
 
-def _stack(windows: Iterable[Window], size: int) -> Window:
-    """A batch of `size`, whose padding has the length -1. `origin` only tells first windows."""
-    audio, *rest = zip(*(w._replace(origin=min(w.origin, 1)) for w in windows), strict=True)
-    missing = size - len(audio)
-    stacked = audio[0][None] if size == 1 else np.stack([*audio, *[audio[0]] * missing])
-    columns: list[Any] = [np.array([*values, *[-1] * missing], np.int32) for values in rest]
-    return Window(stacked, *columns)
+def _stack(windows: Sequence[Window], size: int, count: int) -> Window:
+    """A batch of `size`, dealt out to `count` devices in turn.
+
+    Padding has the length -1, and `origin` only tells first windows.
+    """
+    audio = np.zeros((size, len(windows[0].audio)), np.float32)
+    numbers: Any = np.full((len(Window._fields) - 1, size), -1, np.int32)
+    for row, window in zip(np.arange(size).reshape(count, -1).T.flat, windows, strict=False):
+        audio[row], numbers[:, row] = (
+            window.audio,
+            window._replace(origin=min(window.origin, 1))[1:],
+        )
+    return Window(audio, *numbers)
 
 
 def _on_host(part: tuple[Tree, Scores, Events]) -> Iterator[tuple[Tree, Scores, Events]]:
@@ -156,16 +166,15 @@ def _select(tree: Tree, index: Any) -> Tree:
 
 
 @lru_cache(maxsize=16)
-def _program(detector: Any, count: int) -> Callable[[Any, Window], Any]:
+def _program(detector: Any, count: int, in_turn: bool) -> Callable[[Any, Window], Any]:
     def detect_windows(common: Any, windows: Any) -> Any:
         weights, thresholds, state = common
         one = partial(_detect_window, detector, weights, thresholds, state)
-        if len(windows.audio) > 1:
-            return jax.vmap(one)(windows)
-        window = _select(windows, 0)  # under `vmap`, no work could be skipped
-        return _select(
-            one(window) if count == 1 else _only_if(window.length >= 0, one, window), None
-        )
+        if len(windows.audio) * count == 1:
+            return _select(one(_select(windows, 0)), None)
+        if in_turn:  # under `vmap`, no work could be skipped
+            return lax.map(lambda window: _only_if(window.length >= 0, one, window), windows)
+        return jax.vmap(one)(windows)
 
     return devices.split_batch(detect_windows, count)
 

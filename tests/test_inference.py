@@ -80,7 +80,7 @@ def test_recordings_that_share_devices_get_what_each_gets_alone(
     monkeypatch.setattr(devices, "on_cpu", lambda: on_cpu)
     shared = [list(pieces) for pieces in pieces_of_each(model, sources, CHUNK)]
     assert {len(batch) for batch in batches} == {count}
-    assert max(max(batch.values()) for batch in batches) == (1 if on_cpu else 4)
+    assert max(max(batch.values()) for batch in batches) == 4
     for pieces, [whole], (_, truth) in zip(shared, alone, RECORDINGS, strict=True):
         events = sorted(event for piece in pieces for event in piece.events)
         assert_found(events, truth)
@@ -126,7 +126,7 @@ def test_files_come_out_in_order_on_any_devices(tone_model, tmp_path, use_device
     use_devices(count)
     statuses = detect_files(tone_model, tmp_path, tmp_path / "events.tsv")
     assert [status.name for status in statuses if status.error] == ["03 bad.wav"]
-    assert [len(batch) for batch in batches] == [count] * -(-35 // count)
+    assert {len(batch) for batch in batches} == {count} and len(batches) < 35 / count
     found = read_labels(tmp_path / "events.tsv")
     assert list(found) == list(truth)
     for name, events in found.items():
