@@ -13,6 +13,9 @@ from racing import Way, race, timed
 from results import Result, Setup
 
 import sedjax
+from sedjax.cli.runtime import answer_at_once
+
+answer_at_once()  # as `sedjax listen` does
 
 CHUNK_SECONDS = 0.02
 

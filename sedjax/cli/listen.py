@@ -12,7 +12,7 @@ import typer
 
 from sedjax.cli import options
 from sedjax.cli.console import say
-from sedjax.cli.runtime import start_jax
+from sedjax.cli.runtime import answer_at_once, start_jax
 from sedjax.errors import UsageError
 from sedjax.settings import check_range
 
@@ -40,6 +40,7 @@ def listen(
         raise UsageError("--stdin needs a standard input, and it is closed")
     common, named = options.thresholds(threshold)
     start_jax(spread_over_cores=False)
+    answer_at_once()
     from sedjax.io import live
     from sedjax.io.audio.limits import MAX_SAMPLE_RATE, MIN_SAMPLE_RATE
     from sedjax.listening import Listener

@@ -19,6 +19,13 @@ def start_jax(spread_over_cores: bool = True) -> None:
         os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(min(_cores(), MAX_CPU_DEVICES)))
 
 
+def answer_at_once() -> None:
+    """After `start_jax`, for a stream: a small call is slower on another thread."""
+    import jax
+
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+
 def join_hosts() -> None:
     """After `start_jax`. The first host speaks for all, except of errors."""
     from sedjax import devices
