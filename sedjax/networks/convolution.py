@@ -5,6 +5,7 @@ from functools import partial
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
@@ -93,9 +94,13 @@ class Conv(nn.Module):
     def __call__(self, maps: Maps) -> Outputs:
         shape = (3, 3, maps.shape[-1], self.features)
         outputs = convolve(maps, self.param("kernel", nn.initializers.lecun_uniform(), shape))
-        if self.use_bias:
-            outputs += self.param("bias", nn.initializers.zeros, (self.features,))
-        return outputs
+        if not self.use_bias:
+            return outputs
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        # A matmul repeats it: XLA would fuse a broadcast into what follows, and not vectorise that.
+        copies = np.tile(np.eye(self.features, dtype=np.float32), maps.shape[2])
+        row = jnp.matmul(bias, copies, precision=lax.Precision.HIGHEST)
+        return (outputs.reshape(*maps.shape[:2], -1) + row).reshape(outputs.shape)
 
 
 def without_padding(maps: Array, present: Array | None) -> Array:
