@@ -74,30 +74,48 @@ class Tiles:
         """The number of a tile's first frame."""
         return jnp.minimum(tile * self.size, max(self.frames - self.size, 0))
 
-    def segment(self, tile: Int[Array, ""]) -> Float[Array, " span"]:
-        """Shifted into zeros at the ends, which spares the whole audio a padded copy."""
+    def _read(self, tile: Int[Array, ""]) -> tuple[Float[Array, " span"], Int[Array, ""]]:
+        """The audio nearest to a tile's, and how much later it lies."""
         start = frames_to_samples(self.first(tile), self.framing.hop) - self._before
         inside = jnp.clip(start, 0, len(self._audio) - self._span)
-        heard = lax.dynamic_slice_in_dim(self._audio, inside, self._span)
+        return lax.dynamic_slice_in_dim(self._audio, inside, self._span), inside - start
+
+    def _shifted(self, heard: Float[Array, " span"], by: Int[Array, ""]) -> Float[Array, " span"]:
+        """Into zeros at the ends, which spares the whole audio a padded copy."""
         margin = self.framing.fft
         zeros = jnp.zeros(margin + self._span + margin, heard.dtype)
-        shifted = lax.dynamic_update_slice_in_dim(zeros, heard, margin + inside - start, 0)
-        return shifted[margin:-margin]
+        return lax.dynamic_update_slice_in_dim(zeros, heard, margin + by, 0)[margin:-margin]
+
+    def segment(self, tile: Int[Array, ""]) -> Float[Array, " span"]:
+        return self._shifted(*self._read(tile))
 
     def map(self, function: Callable[[Array], Array]) -> Array:
         """Join the `[size, width]` results of every segment."""
-
-        def of_tile(tile: Array) -> Array:
-            return function(self.segment(tile))
-
-        def fill(tile: Array, rows: Array) -> Array:
-            return lax.dynamic_update_slice_in_dim(rows, of_tile(tile), self.first(tile), 0)
-
         if self.count == 1:
-            return of_tile(jnp.int32(0))[: self.frames]
-        like = jax.eval_shape(of_tile, jnp.int32(0))
-        rows = jnp.zeros_like(like, shape=(self.frames, like.shape[1]))
-        return lax.fori_loop(0, self.count, fill, rows)
+            return function(self.segment(jnp.int32(0)))[: self.frames]
+
+        def of_tile(turn: tuple[Array, Array]) -> Array:
+            heard, by = self._read(turn[0])
+            return function(self._shifted(_with_derivative_of(heard, turn[1]), by))
+
+        # Read in the loop, each tile's gradient would be as long as the whole audio.
+        tiles = jnp.arange(self.count)
+        parts = lax.map(of_tile, (tiles, jax.vmap(self._read)(tiles)[0]))
+        rows = parts.reshape(-1, parts.shape[-1])
+        return (
+            rows
+            if len(rows) == self.frames
+            else rows[: self.frames].at[-self.size :].set(parts[-1])
+        )
+
+
+@jax.custom_jvp
+def _with_derivative_of(value: Array, same: Array) -> Array:
+    """`value`; an equal array that only a derivative needs is never computed."""
+    return value
+
+
+_with_derivative_of.defjvp(lambda primals, tangents: (primals[0], tangents[1]))
 
 
 def map_tiles(

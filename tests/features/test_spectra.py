@@ -83,3 +83,13 @@ def test_mel_bands_end_at_half_the_rate_unless_told_otherwise():
     assert mel_bands(MelSettings(sample_rate=16_000)).any(axis=0).all()
     with pytest.raises(UsageError, match="8000"):
         mel_bands(MelSettings(sample_rate=16_000, highest=22_050.0))
+
+
+def test_derivatives_of_any_order_pass_through_the_tiles():
+    """The STFT is linear, so its energy's Hessian times the audio is that energy's gradient."""
+    audio, framing = noise(9000), Framing(400, 80, 512)
+    gradient = jax.grad(lambda audio: (stft(audio, framing).view(float) ** 2).sum())
+    first, second = jax.jit(lambda audio: jax.jvp(gradient, (audio,), (audio,)))(audio)
+    energy = (np.abs(reference.stft(audio, 400, 80, 512)) ** 2).sum()
+    assert float(first @ audio) == pytest.approx(2 * energy, rel=1e-4)
+    assert_allclose(second, first, rtol=1e-3, atol=0.1)
