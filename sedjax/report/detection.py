@@ -44,7 +44,9 @@ def detection_figure(
     figure, above, below = _panels(labels, counts)
     unit, unit_name = time_unit(recording.duration)
     draw_spectrogram(above, overview, unit)
-    _draw_scores(below, overview, shown, np.asarray(model.thresholds), unit)
+    _draw_scores(below, overview, shown, unit)
+    if not getattr(model.detector, "thresholds_filter", False):  # else they are not of the scores
+        _draw_thresholds(below, np.asarray(model.thresholds)[shown])
     _draw_events(below, recording.events, labels, unit, BASE - BAR - SPACE, FOUND, "found")
     if truth:
         _draw_events(below, truth, labels, unit, BASE - 2 * (BAR + SPACE), TRUE, "true")
@@ -83,16 +85,17 @@ def _panels(labels: Sequence[str], counts: Counter[str]) -> tuple[Figure, Axes, 
     return figure, above, below
 
 
-def _draw_scores(
-    axes: Axes, overview: Overview, shown: Sequence[int], thresholds: np.ndarray, unit: float
-) -> None:
+def _draw_scores(axes: Axes, overview: Overview, shown: Sequence[int], unit: float) -> None:
     """Lane `i` lies between heights `-i - 1` and `-i`."""
     columns, bases = overview.scores, BASE - 1 - np.arange(len(shown))
     times = np.repeat(np.arange(len(columns.peaks) + 1), 2) * columns.seconds / unit
     steps = np.pad(np.repeat(columns.peaks[:, shown].T, 2, axis=1), [(0, 0), (1, 1)])
     outlines = np.stack(np.broadcast_arrays(times, bases[:, None] + SCORE_HEIGHT * steps), axis=-1)
     axes.add_collection(PolyCollection(list(outlines), color=SCORE, lw=0.4, label="score"))
-    levels = bases + SCORE_HEIGHT * thresholds[shown]
+
+
+def _draw_thresholds(axes: Axes, thresholds: np.ndarray) -> None:
+    levels = BASE - 1 - np.arange(len(thresholds)) + SCORE_HEIGHT * thresholds
     across = axes.get_yaxis_transform()
     axes.hlines(levels, 0, 1, "0.35", "dotted", label="threshold", lw=0.9, transform=across)
 

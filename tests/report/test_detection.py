@@ -6,6 +6,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_rgb
 from matplotlib.text import Text
 
+from sedjax.detectors import built_in
 from sedjax.events import Event
 from sedjax.io.labels import Recording
 from sedjax.report.detection import BAR, BASE, FOUND, MOST_LANES, detection_figure
@@ -77,3 +78,13 @@ def test_found_events_stand_beside_the_true_ones_in_order():
         "false alarm",
     ]
     assert "1.10" in rows[0] and "0.90" in rows[0]
+
+
+@pytest.mark.parametrize("detector", ["causal", "two-stage"])
+def test_a_threshold_is_drawn_only_over_the_scores_that_it_applies_to(tone_model, detector):
+    model = dataclasses.replace(tone_model, detector=built_in(detector))
+    overview = Overview(16_000, len(model.classes))
+    overview.add_audio(np.ones(16_000, np.float32))
+    overview.scores.add(np.array([0.0, 1.0]), np.ones((1, len(model.classes)), np.float32))
+    (legend,) = detection_figure(model, Recording("a.wav", [], 1.0), overview).legends
+    assert ("threshold" in [text.get_text() for text in legend.texts]) == (detector != "causal")
