@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from typing import Annotated
 
 import typer
 
@@ -24,8 +25,20 @@ for command in (demo, train, calibrate, detect, listen, denoise, synth, sweep, s
     app.command()(command)
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"sedjax {version('sedjax')}")
+        raise typer.Exit
+
+
 @app.callback()
-def sedjax() -> None:
+def sedjax(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
     """Sound event detection in JAX and Flax."""
 
 

@@ -1,5 +1,6 @@
 """The manual agrees with the command line."""
 
+import importlib.metadata
 import re
 import shlex
 from pathlib import Path
@@ -41,3 +42,7 @@ def test_an_example_parses(command):
     assert name in COMMANDS
     with COMMANDS[name].make_context(name, arguments) as context:  # raises on wrong usage
         assert context.args == []
+
+
+def test_the_version_is_the_installed_one(run):
+    assert run("--version").out == f"sedjax {importlib.metadata.version('sedjax')}\n"
