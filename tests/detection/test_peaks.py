@@ -87,3 +87,11 @@ def test_rounding_does_not_split_the_plateau_of_a_short_sound():
     for sound in np.random.default_rng(4).uniform(0.1, 1, (30, 6)).astype(np.float32):
         energy = np.pad(sound, (10, FRAMES - 16))
         assert frames_of(shape_seeds(energy, 0.0, 24, 4)) == [energy.argmax()]
+
+
+@pytest.mark.parametrize("frames", [1, 2, 3, 4, 5, 16, 17, 1025])
+def test_a_plateau_of_any_length_peaks_only_if_no_rise_follows(frames):
+    slope = np.float32(np.arange(frames) == 0)
+    assert np.flatnonzero(maxima_from_slope(slope)).tolist() == [0]
+    slope[-1] = 1
+    assert np.flatnonzero(maxima_from_slope(slope)).tolist() == [frames - 1]

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sedjax.features.bands import safe_power
 from sedjax.features.image import denoise_patches, extract_patches
+from sedjax.roots import safe_power
 
 RANDOM = np.random.default_rng(0)
 IMAGE = RANDOM.uniform(1, 2, (30, 3)).astype(np.float32)

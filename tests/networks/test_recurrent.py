@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 import pytest
+from jax.test_util import check_grads
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
@@ -49,3 +50,11 @@ def test_a_layer_is_the_plain_recurrence_over_the_steps_that_are_present(recurre
         expected = both_directions(recurrence, sequence[:length], variables["params"])
         assert_allclose(found[:length], expected, atol=1e-5)
         assert not found[length:].any()
+
+
+@pytest.mark.parametrize("cell", ["lstm", "gru"])
+def test_derivatives_in_both_modes_are_finite_differences(cell):
+    layer, present = Bidirectional(cell, UNITS), jax.numpy.arange(9) < np.array([[9], [4], [1]])
+    variables = random_like(jax.eval_shape(layer.init, jax.random.key(0), SEQUENCES))
+    apply = jax.jit(lambda variables, sequences: layer.apply(variables, sequences, present))
+    check_grads(apply, (variables, SEQUENCES), order=1, eps=1e-3, atol=0.01, rtol=0.01)
