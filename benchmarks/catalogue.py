@@ -48,7 +48,7 @@ def _all() -> Iterator[tuple[bool, Row]]:
     for detector, *sizes in (
         ("seed-cnn", ("standard", 8, 2), ("standard", 128, 100), ("standard", 512, 25)),
         ("causal", ("standard", 2, 2), ("standard", 16, 20), ("standard", 64, 5)),
-        ("two-stage", ("standard", 2, 2), ("standard", 8, 10), ("paper", 4, 1)),
+        ("two-stage", ("standard", 2, 2), ("standard", 8, 10), ("paper", 4, 2)),
     ):
         title, names = "{name}, {preset}, a step of {batch}", "name preset batch steps"
         yield from _each("training", "step", title, names, *((detector, *size) for size in sizes))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sedjax.archive.scanning import Scanner
-from sedjax.events import Event, samples_to_seconds, seconds_to_samples
+from sedjax.events import Event, amplitude, samples_to_seconds, seconds_to_samples
 from sedjax.io import model_folder
 from sedjax.io.atomic import check_replaceable, whole_folder
 from sedjax.io.audio import AudioFile, open_audio, write_audio
@@ -101,7 +101,7 @@ def _noisy_scene(clips: Clips) -> tuple[np.ndarray, list[Event]]:
         audio[start : start + len(sound)] += sound
         onset, offset = (samples_to_seconds(at, SAMPLE_RATE) for at in (start, start + len(sound)))
         events.append(Event(onset, offset, label))
-    noise = random.standard_normal(len(audio), np.float32) * audio.std() * 10 ** (-SNR_DB / 20)
+    noise = random.standard_normal(len(audio), np.float32) * audio.std() * amplitude(-SNR_DB)
     return audio + noise, sorted(events)
 
 

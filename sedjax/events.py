@@ -59,3 +59,8 @@ def frames_to_samples(frames: Position, hop: int) -> Position:
 def samples_to_frames(samples: Position, hop: int) -> Position:
     """How many frames are centred before this sample."""
     return -(-samples // hop)
+
+
+def amplitude(decibels: Any) -> Any:
+    """The factor on a sound that changes its level by so much."""
+    return 10 ** (decibels / 20)

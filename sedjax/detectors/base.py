@@ -1,9 +1,16 @@
 """What the built-in detectors have in common."""
 
+from abc import ABC, abstractmethod
 from typing import ClassVar
 
+from jax import Array
+from jaxtyping import Complex, Float
 
-class Extensible:
+from sedjax.detectors.protocol import Weights
+from sedjax.features.fourier import Framing, transform
+
+
+class Extensible(ABC):
     """A user's subclass inherits neither the name nor a promise that it may not keep."""
 
     name: ClassVar[str]
@@ -14,3 +21,12 @@ class Extensible:
             cls.name = cls.__name__
         latest = next(c for c in cls.__mro__ if vars(c).keys() & {"features", "features_scale"})
         cls.features_scale = vars(latest).get("features_scale", False)
+
+    @property
+    @abstractmethod
+    def framing(self) -> Framing: ...
+
+    def spectrum(
+        self, weights: Weights, segment: Float[Array, "*batch samples"]
+    ) -> Complex[Array, "*batch frames bins"]:
+        return transform(segment, self.framing)

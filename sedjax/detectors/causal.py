@@ -29,7 +29,7 @@ from sedjax.events import (
 )
 from sedjax.features.bands import project
 from sedjax.features.contrast import relative_views, step_sums
-from sedjax.features.fourier import Framing, transform
+from sedjax.features.fourier import Framing
 from sedjax.features.mel import MelSettings, mel_means
 from sedjax.networks.stem import BAND_POOL
 from sedjax.networks.stream_net import StreamNet, tap_offsets
@@ -184,11 +184,6 @@ class Causal(Extensible):
         return Weights(
             {part: init(key)["params"] for part, key in zip(self.parts, keys, strict=True)}, {}
         )
-
-    def spectrum(
-        self, weights: Weights, segment: Float[Array, "*batch samples"]
-    ) -> Complex[Array, "*batch frames bins"]:
-        return transform(segment, self.framing)
 
     def features(
         self, weights: Weights, spectrum: Complex[Array, "*batch frames bins"]

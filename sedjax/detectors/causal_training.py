@@ -12,7 +12,7 @@ from jaxtyping import Bool, Complex, Float
 
 from sedjax.detectors.optimisers import muon
 from sedjax.detectors.protocol import NO_WEIGHTS, Phase, Weights
-from sedjax.events import frames_to_samples
+from sedjax.events import amplitude, frames_to_samples
 from sedjax.networks.layers import softplus
 from sedjax.scenes.colouring import equalise, narrow, sharpen
 from sedjax.scenes.ingredients import Ingredients, Material, gather_ingredients
@@ -100,7 +100,7 @@ def examples(
         audio, placed = draw_passage(draws, stretches, PASSAGE_SPEED, len(rest))
         audio *= draws.factor(10)
         balance = jnp.sqrt(jnp.mean(audio**2) / (jnp.mean(rest**2) + 1e-20))
-        rest *= balance * 10 ** (draws.between(-40, 0) / 20) * draws.chance(0.5)
+        rest *= balance * amplitude(draws.between(-40, 0)) * draws.chance(0.5)
         made.append(_example(detector, keys[1], audio, rest, placed, sounds.classes))
     return jax.tree.map(lambda *each: jnp.stack(each), *made)
 

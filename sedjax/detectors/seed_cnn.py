@@ -22,22 +22,18 @@ from sedjax.detection.peaks import Peaks
 from sedjax.detection.scores import Scores
 from sedjax.detection.seeds import energy_gate, shape_seeds
 from sedjax.detection.windows import sliding_max
+from sedjax.detectors import seed_training
 from sedjax.detectors.base import Extensible
 from sedjax.detectors.protocol import Context, Phase, Weights
-from sedjax.detectors.seed_patches import PatchSet, audio_rows, draw_patch, gated_patches
-from sedjax.errors import UsageError
-from sedjax.events import frames_to_samples, samples_to_frames, samples_to_seconds
-from sedjax.features.bands import linear_bands, safe_power
-from sedjax.features.fourier import Framing, transform
-from sedjax.features.image import SifSettings, denoise_patches, extract_patches
+from sedjax.events import amplitude, frames_to_samples, samples_to_frames, samples_to_seconds
+from sedjax.features.bands import linear_bands
+from sedjax.features.fourier import Framing
+from sedjax.features.image import denoise_patches, extract_patches
 from sedjax.networks.patch_cnn import PatchCnn
 from sedjax.networks.sparse import map_valid
+from sedjax.roots import safe_power
 from sedjax.scenes.ingredients import Material
-from sedjax.settings import check_ranges, ranged
-
-
-def _amplitude(decibels_down: Any) -> Any:
-    return 10 ** (-decibels_down / 20)
+from sedjax.settings import check_ranges, check_rules, ranged
 
 
 @dataclass(frozen=True)
@@ -96,12 +92,19 @@ class SeedCnn(Extensible):
 
     def __post_init__(self) -> None:
         check_ranges(self)
-        if not self.hop <= self.window <= self.fft <= 64 * self.hop:
-            raise UsageError("the settings must keep hop <= window <= fft <= 64 hops")
-        if self.bands > self.framing.bins:
-            raise UsageError(f"an fft of {self.fft} has too few bins for {self.bands} bands")
-        if self.hold_off < self.box:
-            raise UsageError("hold_off must be at least box, or two peaks could share a seed")
+        check_rules(
+            {
+                "the settings must keep hop <= window <= fft <= 64 hops": (
+                    self.hop <= self.window <= self.fft <= 64 * self.hop
+                ),
+                f"an fft of {self.fft} has too few bins for {self.bands} bands": (
+                    self.bands <= self.framing.bins
+                ),
+                "hold_off must be at least box, or two peaks could share a seed": (
+                    self.hold_off >= self.box
+                ),
+            }
+        )
 
     @property
     def framing(self) -> Framing:
@@ -110,7 +113,7 @@ class SeedCnn(Extensible):
     @property
     def context(self) -> Context:
         # Beyond the floor's reach: a peak can be held off by one that is held off in its turn.
-        frames = self.floor_reach + self.box + 3 * self.hold_off + self._span
+        frames = self.floor_reach + self.box + 3 * self.hold_off + self.span
         reach = frames_to_samples(frames, self.hop)
         return Context(reach, reach, stride=frames_to_samples(self.floor_block, self.hop))
 
@@ -119,10 +122,11 @@ class SeedCnn(Extensible):
         return samples_to_seconds(frames_to_samples(self.hold_off, self.hop), self.sample_rate)
 
     @property
-    def _span(self) -> int:
+    def span(self) -> int:
+        """The frames that a patch is made of."""
         return self.patch * self.time_pool
 
-    def _replaces(self, *methods: str) -> bool:
+    def replaces(self, *methods: str) -> bool:
         return any(getattr(type(self), name) is not getattr(SeedCnn, name) for name in methods)
 
     def network(self, classes: int) -> nn.Module:
@@ -132,14 +136,9 @@ class SeedCnn(Extensible):
     def init(self, key: Array, classes: int) -> Weights:
         cnn = self.network(classes).init(key, jnp.zeros((1, self.patch, self.bands)), False)
         statistics = {"cnn": cnn.get("batch_stats", {})}
-        if self._replaces("network"):  # whose weights need not show the number of classes
+        if self.replaces("network"):  # whose weights need not show the number of classes
             statistics["classes"] = jnp.zeros(classes)
         return Weights({"cnn": cnn["params"]}, statistics)
-
-    def spectrum(
-        self, weights: Weights, segment: Float[Array, "*batch samples"]
-    ) -> Complex[Array, "*batch frames bins"]:
-        return transform(segment, self.framing)
 
     def features(
         self, weights: Weights, spectrum: Complex[Array, "*batch frames bins"]
@@ -184,7 +183,7 @@ class SeedCnn(Extensible):
     ) -> tuple[Float[Array, "blocks bands"], Float[Array, " frames"]]:
         frames, block = samples_to_frames(length, self.hop), self.floor_block
         present = jnp.arange(len(features)) < frames
-        reach, depth = math.ceil(self.floor_reach / block), _amplitude(self.floor_depth_db)
+        reach, depth = math.ceil(self.floor_reach / block), amplitude(-self.floor_depth_db)
         isolated = (length >= self.window) & (frames < self.isolated)
         isolated &= is_unlike_noise(features[: self.isolated], length // self.hop)
         floor = noise_floor(features, frames, block, reach, depth, isolated)
@@ -200,8 +199,8 @@ class SeedCnn(Extensible):
     ) -> Float[Array, "n classes"]:
         """The logits of the patches around these frames."""
         frames = samples_to_frames(length, self.hop)
-        patches = extract_patches(features, centres, self._span, frames)
-        return self._logits(weights, patches, noise[centres // self.floor_block], False)[0]
+        patches = extract_patches(features, centres, self.span, frames)
+        return self.logits(weights, patches, noise[centres // self.floor_block], False)[0]
 
     def _scored(self, seeds: Peaks, logits: Array, energy: Array, length: Array) -> Scores:
         starts, ends = seed_extents(self._active(energy), seeds, self.extent_gap, self.patch // 2)
@@ -222,10 +221,10 @@ class SeedCnn(Extensible):
         return energy_gate(energy, jnp.maximum(local, self.gate_min_height), self.gate_hold_off)
 
     def _active(self, energy: Float[Array, " frames"]) -> Bool[Array, " frames"]:
-        local = _amplitude(self.extent_db) * sliding_max(energy, self.box)
+        local = amplitude(-self.extent_db) * sliding_max(energy, self.box)
         return energy > jnp.maximum(local, self.extent_min_height)
 
-    def _logits(
+    def logits(
         self,
         weights: Weights,
         patches: Float[Array, "n span bands"],
@@ -255,32 +254,7 @@ class SeedCnn(Extensible):
         return decode_best_class(state, scores, thresholds, chunk)
 
     def phases(self, material: Material) -> Sequence[Phase]:
-        """One phase, on clean patches: as in the paper, the CNN never hears a background."""
-        patches = gated_patches(
-            material.clips,
-            SifSettings(self.window, self.hop, self.fft, self.bands),
-            width=self._span + 2 * self.jitter,
-            hold_off=self.gate_hold_off,
-            fraction=self.gate_fraction,
-            most=self.patches_per_clip,
-            as_audio=self._trains_on_audio,
-        )
-        weights = jax.eval_shape(partial(self.init, classes=len(material.clips)), jax.random.key(0))
-        warm_up = self.steps // 8
-        schedule = optax.warmup_cosine_decay_schedule(0, self.learning_rate, warm_up, self.steps)
-        return [
-            Phase(
-                name="patches",
-                data=patches,
-                example=self._example,
-                loss=self._loss,
-                trainable=tuple(weights.params),
-                schedule=schedule,
-                steps=self.steps,
-                batch_size=self.batch_size,
-                optimiser=partial(optax.adamw, weight_decay=self.weight_decay),
-            )
-        ]
+        return [seed_training.phase(self, material)]
 
     def patch_loss(
         self, logits: Float[Array, "n classes"], labels: Int[Array, " n"]
@@ -288,31 +262,3 @@ class SeedCnn(Extensible):
         """What training lowers."""
         targets = optax.smooth_labels(jax.nn.one_hot(labels, logits.shape[1]), self.label_smoothing)
         return optax.softmax_cross_entropy(logits, targets).mean()
-
-    @property
-    def _trains_on_audio(self) -> bool:
-        """Paper A's features are made once. Others may change as they learn."""
-        return self._replaces("spectrum", "features")
-
-    def _example(self, patches: PatchSet, key: Array) -> tuple[Array, Array, Array]:
-        """A patch, the share of its peak to subtract from it and its label.
-
-        Denoising removes all that lies under the floor, so the CNN must know each sound with any
-        amount of it gone.
-        """
-        draws = jax.random.uniform(key, (4,))
-        rows = audio_rows(self._span, self.framing) if self._trains_on_audio else self._span
-        patch, label = draw_patch(patches, draws[:3], rows)
-        level = _amplitude(3 + draws[3] * self.training_floor_db)
-        return patch, level if self.training_floor_db else 0 * level, label
-
-    def _loss(
-        self, weights: Weights, batch: tuple[Array, Array, Array]
-    ) -> tuple[Array, dict[str, Any]]:
-        patches, levels, labels = batch
-        if self._trains_on_audio:
-            segments = patches.reshape(len(patches), -1)[:, : self.framing.span(self._span)]
-            patches = self.features(weights, self.spectrum(weights, segments))
-        noise = levels * patches.max(axis=(1, 2))
-        logits, statistics = self._logits(weights, patches, noise[:, None], True)
-        return self.patch_loss(logits, labels), statistics

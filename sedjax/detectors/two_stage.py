@@ -22,7 +22,7 @@ from sedjax.errors import UsageError
 from sedjax.events import frames_to_samples, samples_to_frames, seconds_to_samples
 from sedjax.features import level
 from sedjax.features.bands import magnitude
-from sedjax.features.fourier import Framing, transform
+from sedjax.features.fourier import Framing
 from sedjax.features.mel import MelSettings, mel_means
 from sedjax.networks.crnn import BAND_POOL, TIME_POOL, Crnn
 from sedjax.networks.mask_net import MaskNet
@@ -163,11 +163,6 @@ class TwoStage(Extensible):
             views = (jnp.zeros((1, 1, self.framing.bins)),) * 2
             params["denoiser"] = self.mask_net.init(mask_key, views)["params"]
         return Weights(params, {"crnn": crnn_variables["batch_stats"]})
-
-    def spectrum(
-        self, weights: Weights, segment: Float[Array, "*batch samples"]
-    ) -> Complex[Array, "*batch frames bins"]:
-        return transform(segment, self.framing)
 
     def features(
         self, weights: Weights, spectrum: Complex[Array, "*batch frames bins"]

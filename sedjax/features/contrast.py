@@ -5,7 +5,7 @@ from jax import Array
 from jaxtyping import Bool, Float
 
 from sedjax.events import QUIETEST
-from sedjax.features.bands import safe_sqrt
+from sedjax.roots import safe_sqrt
 
 DEPTH = 1e-3  # what lies this far under the rest of the sound is taken for silence
 

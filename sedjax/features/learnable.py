@@ -11,7 +11,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from sedjax.features.bands import linear_layout, safe_power
+from sedjax.features.bands import linear_layout
+from sedjax.roots import safe_power
 
 NARROWEST = 0.1  # bins
 PCEN_SMOOTHING, PCEN_GAIN, PCEN_BIAS, PCEN_POWER = 0.04, 0.8, 2.0, 0.5

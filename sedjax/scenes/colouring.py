@@ -6,6 +6,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Complex
 
+from sedjax.events import amplitude
 from sedjax.scenes.tracks import Draws
 
 
@@ -15,7 +16,7 @@ def equalise(
     """Colour by a smooth random curve of about `decibels` either way, at the same total power."""
     ripples = np.arange(1, 7)[:, None]
     shapes = np.cos(np.pi * ripples * np.linspace(0, 1, spectrum.shape[1]) ** 0.5) / ripples**0.5
-    gains = 10 ** (decibels * jax.random.uniform(key, (len(ripples),), minval=-1) @ shapes / 20)
+    gains = amplitude(decibels * jax.random.uniform(key, (len(ripples),), minval=-1) @ shapes)
     power = (spectrum.real**2 + spectrum.imag**2).sum(axis=0) + 1e-20
     return spectrum * (gains * jnp.sqrt(power.sum() / (power @ gains**2)))
 

@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxtyping import Bool, Float
 
 from sedjax.errors import UsageError
-from sedjax.events import Event, samples_to_seconds, seconds_to_samples
+from sedjax.events import Event, amplitude, samples_to_seconds, seconds_to_samples
 from sedjax.scenes.bank import ClipBank, Clips, pack, split_at_pauses
 from sedjax.scenes.noises import coloured_noises
 from sedjax.scenes.recipes import (
@@ -46,7 +46,7 @@ def ebr_gain(
 ) -> Float[Array, ""]:
     """What puts an event of mean `power` `ebr` dB over the background `inside` its span."""
     under = jnp.where(inside, background**2, 0).sum() / jnp.maximum(inside.sum(dtype=float), 1)
-    return 10 ** (ebr / 20) * jnp.sqrt(jnp.maximum(under, QUIETEST_POWER) / power)
+    return amplitude(ebr) * jnp.sqrt(jnp.maximum(under, QUIETEST_POWER) / power)
 
 
 def mix(

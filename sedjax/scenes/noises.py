@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import soxr
 
-from sedjax.events import samples_to_seconds, seconds_to_samples
+from sedjax.events import amplitude, samples_to_seconds, seconds_to_samples
 
 NOISE_SECONDS = 20
 EXCERPTS = 600
@@ -54,7 +54,7 @@ class _Maker:
     def coloured(self, sound: np.ndarray) -> np.ndarray:
         bins = len(sound) // 2 + 1
         decibels = 8 * self.wander(bins, 20) - np.linspace(0, self.random.uniform(0, 40), bins)
-        return self.filtered(sound, 10 ** (decibels / 20))
+        return self.filtered(sound, amplitude(decibels))
 
     def hum(self) -> np.ndarray:
         time = self.time(0.2, 3)

@@ -11,7 +11,8 @@ from jax import Array, lax
 from jaxtyping import Float, Int, Integer
 
 from sedjax.errors import SedjaxError
-from sedjax.events import seconds_to_samples
+from sedjax.events import amplitude, seconds_to_samples
+from sedjax.roots import safe_sqrt
 from sedjax.scenes.bank import ClipBank, Clips, audible_span, pack
 from sedjax.settings import MAX_SEED, check_range, check_ranges, ranged
 
@@ -120,4 +121,4 @@ def noise_gain(
     """What puts the noise's mean power `snr` dB under the whole scene's; 0 for an infinite SNR."""
     noise_power = jnp.mean(noise**2)
     ratio = jnp.mean(scene**2) / jnp.where(noise_power > 0, noise_power, jnp.inf)
-    return jnp.where(ratio > 0, jnp.sqrt(jnp.where(ratio > 0, ratio, 1)), 0) * 10 ** (-snr / 20)
+    return safe_sqrt(ratio) * amplitude(-snr)

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int
 
+from sedjax.events import amplitude
 from sedjax.scenes.ingredients import DISTRACTORS, EXCERPTS, MADE_UP, RECORDED, Ingredients
 from sedjax.scenes.mixtures import QUIETEST_POWER
 from sedjax.scenes.playback import BLOCK, advance_at, play
@@ -127,7 +128,7 @@ def _track(
     during = (time + BLOCK > onsets[:, None]) & (time < offsets[:, None])
     power = jnp.maximum(during @ under / jnp.maximum(during.sum(axis=1), 1), under.mean() / 100)
     gains = jnp.sqrt((power + QUIETEST_POWER) / sounds.powers[clips])
-    gains *= 10 ** (draws.between(*variety.ebr) / 20)
+    gains *= amplitude(draws.between(*variety.ebr))
 
     slot = jnp.maximum((time >= starts[:, None]).sum(axis=0) - 1, 0)
     since = time - starts[slot].astype(jnp.int32)
@@ -151,7 +152,7 @@ def draw_mixture(
     # Played far off their speed, the real backgrounds become many other sounds.
     background = _background(draws, sounds, RECORDED, blocks, variety.speed)
     for group, speed in ((RECORDED, 3.0), (MADE_UP, 1.4)):
-        level = 10 ** (draws.between(-25, 15) / 20) * draws.chance(variety.layer_chance)
+        level = amplitude(draws.between(-25, 15)) * draws.chance(variety.layer_chance)
         background += level * _background(draws, sounds, group, blocks, speed)
     under = (background**2).mean(axis=1)
     labels = [slots.below(sounds.classes) for _ in range(EVENT_TRACKS)]
@@ -160,8 +161,8 @@ def draw_mixture(
     kinds = jnp.where(slots.chance(0.5), EXCERPTS, DISTRACTORS)
     distractors, _, _ = _track(slots, sounds, kinds, variety.distractor_chance, variety, under)
     weaker = draws.between(0, 80) * draws.chance(variety.quiet_chance)
-    rest = background * jnp.where(weaker < 60, 10 ** (-weaker / 20), 0) + distractors
-    gain = 10 ** (draws.between(-55, -20) / 20)
+    rest = background * jnp.where(weaker < 60, amplitude(-weaker), 0) + distractors
+    gain = amplitude(draws.between(-55, -20))
     return (
         gain * audio.sum(axis=0).ravel()[:samples],
         gain * rest.ravel()[:samples],
