@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from matplotlib.transforms import Bbox
 
 from sedjax.events import Event
 from sedjax.io.labels import Recording
@@ -77,10 +78,13 @@ def _panels(labels: Sequence[str], counts: Counter[str]) -> tuple[Figure, Axes, 
     above = figure.add_axes((0, 0, 1, 1), sharex=below)
     names = _name_lanes(below, labels, counts)
     left = max(LEFT, RIGHT + max(name.get_window_extent().width for name in names) / DPI)
-    size = np.array([left + PANEL + RIGHT, BOTTOM + lanes_height + GAP + SPECTROGRAM + TOP])
-    figure.set_size_inches(*size)
-    below.set_position((left, BOTTOM, PANEL, lanes_height) / np.tile(size, 2))
-    above.set_position((left, BOTTOM + lanes_height + GAP, PANEL, SPECTROGRAM) / np.tile(size, 2))
+    figure.set_size_inches(left + PANEL + RIGHT, BOTTOM + lanes_height + GAP + SPECTROGRAM + TOP)
+    to_shares = figure.dpi_scale_trans + figure.transFigure.inverted()
+    for axes, bottom, height in (
+        (below, BOTTOM, lanes_height),
+        (above, BOTTOM + lanes_height + GAP, SPECTROGRAM),
+    ):
+        axes.set_position(Bbox.from_bounds(left, bottom, PANEL, height).transformed(to_shares))
     above.tick_params(labelbottom=False)
     return figure, above, below
 
