@@ -38,6 +38,16 @@ def _all() -> Iterator[tuple[bool, Row]]:
     ):
         yield from _each("features", function, f"{title}, {clips}", shape, *sizes)
 
+    for kind in (
+        (16, 1, "WAV"),
+        (48, 1, "WAV"),
+        (44.1, 2, "WAV"),
+        (48, 1, "FLAC"),
+        (44.1, 1, "MP3"),
+    ):
+        title, names = "{kilohertz} kHz {kind}, {channels} x {seconds} s", "kilohertz channels kind"
+        yield from _each("decoding", "read", title, f"{names} seconds", (*kind, 2), (*kind, 60))
+
     title = "seed-cnn, {count} x {patches} patches"
     yield from _each("inference", "seed_cnn", title, "count patches", (2, 8), (1, 16), (256, 16))
     yield from _each("inference", "causal", f"causal, {clips}", shape, (2, 4), (1, 8), (8, 100))

@@ -52,16 +52,16 @@ def recordings(count: int, seconds: float, rate: int = RATE) -> np.ndarray:
     return np.concatenate(list(_blocks(count * seconds, rate, seed=0))).reshape(count, -1)
 
 
-def recording_file(setup: Setup, seconds: int, rate: int, kind: str) -> Path:
-    """Mono; 16-bit, or the encoder's default bit rate."""
-    path = setup.cache / f"{seconds}s-{rate}.{kind.lower()}"
+def recording_file(setup: Setup, seconds: int, rate: int, kind: str, channels: int = 1) -> Path:
+    """Equal channels; 16-bit, or the encoder's default bit rate."""
+    path = setup.cache / f"{seconds}s-{rate}x{channels}.{kind.lower()}"
     if not path.exists():
         with (
             whole_file(path) as draft,
-            soundfile.SoundFile(draft, "w", rate, 1, format=kind) as out,
+            soundfile.SoundFile(draft, "w", rate, channels, format=kind) as out,
         ):
             for block in _blocks(seconds, rate, seed=2):
-                out.write(block)
+                out.write(np.tile(block[:, None], channels))
     return path
 
 
