@@ -4,11 +4,12 @@ import argparse
 import sys
 from pathlib import Path
 
+import kept_models
 from paper_a_figures import F1
 from rwcp import split_corpus
 
 from sedjax import SedjaxError
-from sedjax.cli.console import progress_bar, say
+from sedjax.cli.console import progress_bar
 from sedjax.cli.runtime import start_jax
 
 RATE = 16_000
@@ -27,20 +28,8 @@ def main(options: argparse.Namespace) -> None:
     print(f"{len(clips)} classes, {options.scenes} scenes. The paper's F1 is in brackets.")
     for detector in options.detectors:
         folder = options.out / detector
-        if (folder / "model").exists():
-            say(f"using {folder / 'model'}")
-            model = sedjax.load(folder / "model")
-        else:
-            with progress_bar(f"training {detector}") as progress:
-                model = sedjax.train(
-                    training,
-                    detector=detector,
-                    preset=options.preset,
-                    settings={"sample_rate": RATE},
-                    seed=options.seed,
-                    out=folder / "model",
-                    progress=progress,
-                )
+        how = {"preset": options.preset, "settings": {"sample_rate": RATE}, "seed": options.seed}
+        model = kept_models.trained(folder / "model", training, detector=detector, **how)
         for name, trim in (("whole", False), ("trimmed", True)):
             scenes = SceneSettings(options.scenes, trim=trim, seed=options.seed)
             with progress_bar("sweeping") as progress:

@@ -5,10 +5,11 @@ import sys
 from pathlib import Path
 
 from sedjax import SedjaxError
-from sedjax.cli.console import progress_bar, say
 from sedjax.cli.runtime import start_jax
 
 start_jax()
+
+import kept_models  # noqa: E402
 
 import sedjax  # noqa: E402
 from sedjax.io.datasets import open_backgrounds, read_backgrounds  # noqa: E402
@@ -22,14 +23,8 @@ ONSET_COLLAR, DENSE_COLLAR = 0.2, 0.02
 
 
 def trained(options: argparse.Namespace, data: Path, **more: Path) -> sedjax.Model:
-    """A finished model in the output folder is used again, and an unfinished one resumed."""
     out = options.out / f"{options.task}-{options.preset}-{options.seed}"
-    if out.exists():
-        say(f"using {out}")
-        return sedjax.load(out)
-    with progress_bar(out.name) as progress:
-        how = {"preset": options.preset, "seed": options.seed, "progress": progress}
-        return sedjax.train(data, **more, **how, out=out, resume=True)
+    return kept_models.trained(out, data, **more, preset=options.preset, seed=options.seed)
 
 
 def row(name: str, counts: Counts) -> str:

@@ -12,12 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from sedjax import SedjaxError
-from sedjax.cli.console import progress_bar, say
 from sedjax.cli.runtime import start_jax
 
 start_jax()
 
 import dcase2017  # noqa: E402
+import kept_models  # noqa: E402
 import numpy as np  # noqa: E402
 from rare_tables import tables  # noqa: E402
 from rare_trials import Trial, judge, si_sdr_gains, stand_in_trials  # noqa: E402
@@ -52,24 +52,11 @@ def dcase_trials(root: Path, subset: str) -> list[Trial]:
 def trained(
     options: argparse.Namespace, arm: str, seed: int, rate: int, data: dict
 ) -> sedjax.Model:
-    """A finished model in the output folder is used again, and an unfinished one resumed."""
     name, detector, settings = ARMS[arm]
     preset = options.preset if options.preset in built_in(detector).presets else "standard"
     out = options.out / f"{name}-{preset}-{seed}"
-    if out.exists():
-        say(f"using {out}")
-        return sedjax.load(out)
-    with progress_bar(out.name) as progress:
-        return sedjax.train(
-            **data,
-            detector=detector,
-            preset=preset,
-            settings={"sample_rate": rate, **settings},
-            seed=seed,
-            out=out,
-            resume=True,
-            progress=progress,
-        )
+    how = {"detector": detector, "preset": preset, "settings": {"sample_rate": rate, **settings}}
+    return kept_models.trained(out, **data, **how, seed=seed)
 
 
 def outcomes(models: dict[str, list[sedjax.Model]], trials: Iterable[Trial]) -> Iterator[tuple]:

@@ -133,8 +133,11 @@ def _start(model: Model) -> Tree:
 @jax.jit
 def _step(model: Model, packed: Tree, message: Array) -> tuple[Tree, Array]:
     """Few arrays go in and out, as each costs a good part of the work itself."""
-    state = trees.unpack(packed, jax.eval_shape(model.start))
-    state, update = model.step(state, message[2:], message[0], message[1] > 0)
+    before = trees.unpack(packed, jax.eval_shape(model.start))
+    state, update = model.step(before, message[2:], message[0], message[1] > 0)
+    if (now := trees.layout(state)) != (then := trees.layout(before)):
+        name = min(key for key in now.keys() | then.keys() if now.get(key) != then.get(key))
+        raise UsageError(f"a stream's state must keep its shapes and types, but {name} changes")
 
     def rows(events: Events) -> Array:
         decided = jnp.broadcast_to(update.decided[:, None], events.valid.shape)

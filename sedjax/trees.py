@@ -35,6 +35,11 @@ def unflatten(arrays: Mapping[str, np.ndarray], like: Any) -> Any:
     return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in wanted])
 
 
+def layout(tree: Any) -> dict[str, tuple[Any, Any]]:
+    """Each leaf's shape and type, by its name."""
+    return {name: (jnp.shape(leaf), jnp.result_type(leaf)) for name, leaf in _by_name(tree).items()}
+
+
 def pack(tree: Any) -> dict[str, jax.Array]:
     """One vector for each type of leaf."""
     by_type = defaultdict(list)

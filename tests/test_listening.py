@@ -202,3 +202,19 @@ def test_step_takes_no_more_than_its_chunk_holds(model):
 def test_a_model_that_cannot_stream_is_refused(model):
     with pytest.raises(UsageError, match="two-stage model cannot stream"):
         Listener(dataclasses.replace(model, detector=tiny.detector()))
+
+
+def test_a_state_that_changes_its_type_is_refused_by_name(model):
+    class Drifting(type(model.detector)):
+        def step(self, *arguments):
+            state, update = super().step(*arguments)
+            return state._replace(pending=state.pending / 1), update
+
+    with pytest.raises(UsageError, match="pending changes"):
+        Listener(dataclasses.replace(model, detector=Drifting(**vars(model.detector))))
+
+
+def test_weights_of_half_precision_give_nearly_the_same_scores(model):
+    halved = jax.tree.map(lambda leaf: leaf.astype("bfloat16"), model.weights)
+    found = dataclasses.replace(model, weights=halved).scores(scene()).probabilities
+    assert_allclose(found, model.scores(scene()).probabilities, atol=0.05)

@@ -34,7 +34,7 @@ def maxima_from_slope(slope: Float[Array, " frames"]) -> Bool[Array, " frames"]:
             change = jnp.where(change == 0, later, change)
         return change
 
-    change = jnp.append(jnp.sign(slope[1:]), -1).astype(jnp.int8)
+    change = jnp.append(jnp.sign(slope[1:]), -1).astype(jnp.int8)[:count]
     return (slope > 0) & (lax.fori_loop(0, (count.bit_length() + 1) // 2, look_further, change) < 0)
 
 

@@ -209,9 +209,8 @@ class Causal(Extensible):
         bands, heard = in_blocks(features, FRAMES, 0), in_blocks(heard, FRAMES, False)
         sums = step_sums(bands, heard)
         memory, nearest = self.memory_steps, self.memory_steps // 16
-        sums = jnp.concatenate(
-            [jnp.zeros((memory - 1, sums.shape[1])) if past is None else past, sums]
-        )
+        past = jnp.zeros((memory - 1, sums.shape[1]), sums.dtype) if past is None else past
+        sums = jnp.concatenate([past, sums])
         recent = over_windows(jnp.add, sums, memory)
         highest = over_windows(jnp.maximum, sums[: len(sums) - nearest], memory - nearest)
         return relative_views(bands, heard, recent, highest), sums

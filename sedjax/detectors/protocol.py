@@ -138,7 +138,7 @@ class Streaming(Protocol):
         """The samples after a stream's end that bring out its last event."""
 
     def start_stream(self, weights: Weights) -> Tree:
-        """The state before the first sample."""
+        """The state before the first sample. `step` keeps its shapes and types."""
 
     def step(
         self,

@@ -4,7 +4,8 @@ import flax.linen as nn
 from jax import Array
 from jaxtyping import Float
 
-from sedjax.networks.layers import BATCH_AXIS, ConvReluPool
+from sedjax.networks.layers import BATCH_AXIS
+from sedjax.networks.pooled_convolution import ConvReluPool
 
 
 class PatchCnn(nn.Module):

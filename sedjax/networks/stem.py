@@ -46,7 +46,7 @@ def _convolve_jvp(
 
 def _whole(maps: Array, layers: Layers) -> Array:
     for kernel, bias in layers:
-        maps = nn.relu(_convolve(maps, kernel) + bias)
+        maps = nn.relu(_convolve(maps, kernel.astype(maps.dtype)) + bias)
     return maps.reshape(len(maps), -1)
 
 

@@ -37,4 +37,5 @@ def play(
     samples = jnp.asarray(samples)
     kernel = jnp.asarray(_kernels(math.ceil(fastest * BLOCK)))[advance]
     rows = jax.vmap(lambda first: lax.dynamic_slice_in_dim(samples, first - REACH, len(kernel)))
-    return rows(firsts) @ kernel
+    # Rounded as an accelerator would by default, clean sounds would gain a noise floor.
+    return jnp.matmul(rows(firsts), kernel, precision=lax.Precision.HIGHEST)

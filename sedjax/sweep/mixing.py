@@ -47,7 +47,7 @@ def mixer(
             return parts.at[turn].set(of_tile(clean_tiles, gains, tiles[turn]))
 
         shape = count, len(gains), noise_tiles.size, noise_alone.shape[1]
-        parts = lax.fori_loop(0, needed.sum(), compute, jnp.zeros(shape))
+        parts = lax.fori_loop(0, needed.sum(), compute, jnp.zeros(shape, noise_alone.dtype))
 
         def at(level: Array) -> Array:
             def place(turn: Array, image: Array) -> Array:
