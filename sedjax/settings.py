@@ -1,7 +1,9 @@
 """Settings are frozen dataclasses whose numbers have stated ranges."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Mapping
+from inspect import get_annotations
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -58,3 +60,15 @@ def with_changes(settings: Any, changes: Mapping[str, Any]) -> Any:
     """`dataclasses.replace`, with a message for a name that does not exist."""
     check_changes(settings, changes)
     return dataclasses.replace(settings, **changes)
+
+
+def chosen(settings: Any) -> dict[str, Any]:
+    """Those that were `passed`, differ from their defaults, or got new ones in a subclass."""
+    declared = Counter(name for kind in type(settings).__mro__ for name in get_annotations(kind))
+    return {
+        field.name: getattr(settings, field.name)
+        for field in dataclasses.fields(settings)
+        if field.name in getattr(settings, "passed", ())
+        or getattr(settings, field.name) != field.default
+        or declared[field.name] > 1
+    }

@@ -211,7 +211,9 @@ def test_a_state_that_changes_its_type_is_refused_by_name(model):
             return state._replace(pending=state.pending / 1), update
 
     with pytest.raises(UsageError, match="pending changes"):
-        Listener(dataclasses.replace(model, detector=Drifting(**vars(model.detector))))
+        Listener(
+            dataclasses.replace(model, detector=Drifting(**dataclasses.asdict(model.detector)))
+        )
 
 
 def test_weights_of_half_precision_give_nearly_the_same_scores(model):

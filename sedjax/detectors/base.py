@@ -1,7 +1,8 @@
 """What the built-in detectors have in common."""
 
+import dataclasses
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 from jax import Array
 from jaxtyping import Complex, Float
@@ -15,6 +16,13 @@ class Extensible(ABC):
 
     name: ClassVar[str]
     features_scale: ClassVar[bool]
+
+    def __new__(cls, *values: Any, **named: Any) -> Self:
+        """Note the arguments, as one that equals its default is still the user's choice."""
+        detector = super().__new__(cls)
+        first = [field.name for field in dataclasses.fields(cls)][: len(values)]  # type: ignore[arg-type]
+        object.__setattr__(detector, "passed", frozenset([*first, *named]))
+        return detector
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):  # else its model would load as another's, without its parts

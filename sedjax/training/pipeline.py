@@ -20,7 +20,7 @@ from sedjax.io.datasets import Backgrounds, Examples, PathLike
 from sedjax.io.model_folder import CONTENTS
 from sedjax.model import Model, Record
 from sedjax.scenes.ingredients import Material
-from sedjax.settings import MAX_SEED, check_changes, check_range
+from sedjax.settings import MAX_SEED, check_changes, check_range, chosen
 from sedjax.training.calibration import fit_thresholds
 from sedjax.training.checkpoints import Checkpoints
 from sedjax.training.loop import fit
@@ -56,7 +56,7 @@ def train(
             f"{detector.name} has no preset {preset!r}, only {', '.join(detector.presets)}"
             + (f"; these detectors have it: {', '.join(others)}" if others else "")
         )
-    changes = {**detector.presets[preset], **(settings or {})}
+    changes = {**detector.presets[preset], **chosen(detector), **(settings or {})}
     check_changes(detector, changes)
     check_range("seed", seed, 0, MAX_SEED, whole=True)
     if resume and out is None:

@@ -1,6 +1,5 @@
 """From a user's folders to a detector's final settings, its material and its validation."""
 
-import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -71,14 +70,9 @@ def prepare(
 def _settled(
     detector: Any, changes: Mapping[str, Any], survey: Callable[[], Survey | None]
 ) -> Detector:
-    """The sounds decide only what is neither in `changes` nor changed from its default."""
+    """The sounds decide only what is not in `changes`."""
     if hasattr(detector, "suited_to") and (found := survey()):
-        own = {
-            field.name: getattr(detector, field.name)
-            for field in dataclasses.fields(detector)
-            if getattr(detector, field.name) != field.default
-        }
-        changes = detector.suited_to(found, {**own, **changes})
+        changes = detector.suited_to(found, changes)
     return with_changes(detector, changes)
 
 

@@ -1,14 +1,15 @@
 import itertools
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
-from sedjax import Event, open_audio
+from sedjax import Event, open_audio, train
 from sedjax.detectors import Causal
 from sedjax.errors import UsageError
 from sedjax.events import Survey
 from sedjax.io.recordings import Labelled
-from sedjax.training.preparing import prepare
+from sedjax.settings import chosen
 from sedjax.training.surveying import LONGEST_SECONDS, survey_clips, survey_recordings
 from tests import tiny
 
@@ -78,9 +79,23 @@ def test_any_one_setting_is_kept_or_if_extreme_is_refused_by_its_name(name, usua
             assert value in extreme and str(error).startswith(name), (survey, value, error)
 
 
-def test_the_sounds_decide_only_what_the_user_left_open():
+@dataclass(frozen=True)
+class Lone(Causal):
+    members: int = 1
+
+
+def test_the_preset_and_the_sounds_decide_only_what_the_user_left_open(monkeypatch):
+    monkeypatch.setattr("sedjax.training.pipeline._fit_model", lambda *given: given)
     clips = {"bat": [padded(110_000, 0.05, 384_000)]}
-    mine = Causal(resolution=0.005)
-    detector, material, _ = prepare(mine, {"delay": 0.07}, [clips], None, None, seed=0)
-    assert (detector.sample_rate, detector.resolution, detector.delay) == (384_000, 0.005, 0.07)
+    mine = Causal(resolution=0.005, steps=30, channels=Causal.channels, speed=Causal.speed)
+    detector, material, *_ = train(clips, detector=mine, preset="quick", settings={"delay": 0.07})
+    assert (detector.sample_rate, detector.stem_channels) == (384_000, 16)
+    assert (detector.resolution, detector.delay, detector.steps) == (0.005, 0.07, 30)
+    assert (detector.channels, detector.speed) == (Causal.channels, Causal.speed)
     assert len(material.clips["bat"][0]) == 211_200
+
+
+def test_a_choice_is_an_argument_or_a_subclasss_own_default():
+    assert chosen(Causal()) == {}
+    assert chosen(Lone(16_000, bands=64)) == {"sample_rate": 16_000, "bands": 64, "members": 1}
+    assert Causal(bands=64) == Causal()
