@@ -27,7 +27,7 @@ def main(options: argparse.Namespace) -> None:
     clips = sedjax.read_clips(test, RATE)
     print(f"{len(clips)} classes, {options.scenes} scenes. The paper's F1 is in brackets.")
     for detector in options.detectors:
-        folder = options.out / detector
+        folder = options.out / f"{detector}-{options.preset}-{options.seed}"
         how = {"preset": options.preset, "settings": {"sample_rate": RATE}, "seed": options.seed}
         model = kept_models.trained(folder / "model", training, detector=detector, **how)
         for name, trim in (("whole", False), ("trimmed", True)):
@@ -45,9 +45,11 @@ if __name__ == "__main__":
     parser.add_argument("corpus", type=Path, metavar="RWCP_DIR")
     parser.add_argument("--out", type=Path, default=Path("results/early-detection"))
     parser.add_argument("--classes", type=Path, help="a file of class names to use, one a line")
-    parser.add_argument("--detectors", nargs="+", default=["seed-cnn", "causal"])
-    parser.add_argument("--preset", default="standard")
-    parser.add_argument("--scenes", type=int, default=100)
+    parser.add_argument(
+        "--detectors", nargs="+", default=["seed-cnn", "causal"], help="default: both"
+    )
+    parser.add_argument("--preset", default="standard", help="of training; default: standard")
+    parser.add_argument("--scenes", type=int, default=100, help="of 60 s; default: 100")
     parser.add_argument("--seed", type=int, default=0)
     try:
         main(parser.parse_args())

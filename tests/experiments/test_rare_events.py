@@ -119,7 +119,7 @@ def test_intervals_are_over_clips_however_many_mixtures_there_are(script):
 
 
 def test_the_script_gives_each_arm_and_seed_its_own_figures(script, monkeypatch, tmp_path, capsys):
-    def train(settings, seed, **_):
+    def train(data, settings, seed, **_):
         """Its models hear the tone, except the lone CRNNs and the second seed of λ = 0."""
         deaf = settings.get("unet_levels") == 0 or (settings.get("denoise_weight"), seed) == (0, 1)
 
