@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from unittest import mock
 
+import jax
 import numpy as np
 import pytest
 import soundfile
@@ -13,7 +14,7 @@ import sedjax
 from sedjax.archive import detect_files
 from sedjax.io.audio import write_audio
 from sedjax.io.labels import read_labels
-from tests import tiny_causal
+from tests import tiny, tiny_causal
 from tests.tiny import RATE
 
 ROOT = Path(__file__).parents[1]
@@ -105,6 +106,9 @@ def test_the_scoring_examples_run(run_examples, causal_model):
 def test_the_api_examples_run(run_examples):
     names = run_examples("api.md")
     assert labels(names["events"]) == labels(names["truth"])
+    mine = tiny.untrained(names["MelCausal"](**tiny_causal.SETTINGS))
+    gradient = jax.jit(jax.grad(lambda model: model.scores(tiny.noise(RATE)).logits.sum()))(mine)
+    assert gradient.weights.params["gains"].all()
     assert np.isfinite(names["saliency"]).all() and np.any(names["saliency"])
     assert names["result"].best("shape", 1, None).f1 > 0.5
 
@@ -121,6 +125,9 @@ def test_the_gradient_examples_run(run_examples):
     names = run_examples("gradients.md")
     assert np.any(names["model"].weights.params["gains"])
     assert labels(names["events"]) == labels(names["truth"])
+    mine = tiny.untrained(names["MelCausal"](**tiny_causal.SETTINGS))
+    gradient = jax.jit(jax.grad(lambda model: model.scores(tiny.noise(RATE)).logits.sum()))(mine)
+    assert gradient.weights.params["gains"].all()
 
     by_frame, event = np.abs(names["saliency"]).sum(axis=1), names["events"][0]
     assert event.onset <= by_frame.argmax() / 200 <= event.offset

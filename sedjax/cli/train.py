@@ -15,7 +15,7 @@ def train(
     data: options.Data,
     out: options.ModelOut,
     detector: Annotated[
-        str, typer.Option(metavar="NAME", help="causal, seed-cnn or two-stage.")
+        str, typer.Option(metavar="NAME", help="causal, seed-cnn, learned-seed-cnn or two-stage.")
     ] = "causal",
     labels: options.Labels = None,
     backgrounds: options.Backgrounds = None,
@@ -28,7 +28,9 @@ def train(
     ] = "standard",
     changes: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; `info` lists them."),
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="Change a setting; an unknown KEY lists them."
+        ),
     ] = None,
     seed: options.Seed = 0,
     resume: options.Resume = False,
