@@ -78,6 +78,7 @@ def phase(detector: "Causal", material: Material) -> Phase:
         steps=detector.steps,
         batch_size=detector.batch_size // (2 if stretches else 1),
         optimiser=partial(muon, weight_decay=detector.weight_decay),
+        independent=True,
     )
 
 

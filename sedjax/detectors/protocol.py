@@ -44,7 +44,8 @@ class Phase:
     `example(data, key)` makes one example on the device, with any keys that dropout needs.
     `loss(weights, batch)` gets a device's share of a batch, and returns its mean loss and the new
     `statistics`, which it averages over the axis `BATCH_AXIS`. To save memory, a batch can go
-    through the network in `splits` equal parts, whose gradients are averaged.
+    through the network in `splits` equal parts, whose gradients are averaged. If its examples are
+    `independent`, as without batch norm, a CPU splits a large batch by itself.
     """
 
     name: str
@@ -57,6 +58,7 @@ class Phase:
     batch_size: int
     optimiser: Callable[[Any], optax.GradientTransformation] = optax.adam  # of the schedule
     splits: int = 1
+    independent: bool = False
 
 
 class Detector(Protocol):

@@ -1,5 +1,6 @@
 """The training loop: data-parallel, and the same whether or not it is interrupted."""
 
+import dataclasses
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -21,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 LARGEST_GRADIENT = 1.0  # a recurrent network meets the odd cliff
 STEPS_AT_ONCE = 100  # between history rows, checkpoints and progress reports
+CPU_SHARE = 8  # examples of a large batch at a time, whose arrays would else fall out of the cache
 
 
 class State(NamedTuple):
@@ -70,7 +72,11 @@ def run(
             "using %d of %d devices, as a batch goes through %d at a time",
             *(used, jax.device_count(), at_once),
         )
-    steps = devices.parallel(partial(_steps, phase, at_once // used), count)
+    share = at_once // used
+    if phase.independent and devices.on_cpu() and share > 2 * CPU_SHARE and not share % CPU_SHARE:
+        phase = dataclasses.replace(phase, splits=phase.splits * share // CPU_SHARE)
+        share = CPU_SHARE
+    steps = devices.parallel(partial(_steps, phase, share), count)
     state, data, key_data = devices.replicate((state, phase.data, jax.random.key_data(key)), count)
     for step in range(first, phase.steps, STEPS_AT_ONCE):
         stop = min(step + STEPS_AT_ONCE, phase.steps)

@@ -19,10 +19,19 @@ def loss(weights, batch):
     return (batch @ weights.params["w"]).mean(), {"parts": weights.statistics["parts"] + 1}
 
 
-def one_step(splits, scale=0.1):
+def one_step(splits, scale=0.1, batch=BATCH, **more):
     """The loss, the gradient that Adam was given, and the number of parts that were run."""
     phase = Phase(
-        "linear", np.float32(scale), example, loss, ("w",), lambda _: 0.1, 1, BATCH, splits=splits
+        "linear",
+        np.float32(scale),
+        example,
+        loss,
+        ("w",),
+        lambda _: 0.1,
+        1,
+        batch,
+        splits=splits,
+        **more,
     )
     weights = Weights({"w": np.float32([1, 2, 3])}, {"parts": np.int32(0)})
     ((_, value, state),) = loop.run(phase, loop.start(phase, weights), jax.random.key(0))
@@ -44,3 +53,11 @@ def test_a_steep_gradient_is_clipped_after_averaging(use_devices):
     use_devices(1)
     gentle, steep = one_step(splits=4)[1], one_step(splits=4, scale=1e4)[1]
     assert_allclose(steep, loop.LARGEST_GRADIENT * gentle / np.linalg.norm(gentle), rtol=1e-5)
+
+
+def test_a_cpu_splits_a_large_batch_of_independent_examples_with_the_same_result(use_devices):
+    use_devices(2)
+    *whole, one = one_step(1, batch=64)
+    *split, several = one_step(1, batch=64, independent=True)
+    assert (one, several) == (1, 4)
+    assert_allclose(np.hstack(split), np.hstack(whole), rtol=1e-5)
