@@ -3,7 +3,7 @@
 import ctypes
 import platform
 
-M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8  # from malloc.h
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # from malloc.h
 
 
 def keep_memory_flat() -> None:
@@ -12,5 +12,5 @@ def keep_memory_flat() -> None:
         return
     mallopt = ctypes.CDLL(None).mallopt
     mallopt(M_ARENA_MAX, 1)
-    mallopt(M_MMAP_MAX, 0)  # a window's buffers are cheaper to reuse than to map afresh
-    mallopt(M_TRIM_THRESHOLD, 256 * 2**20)
+    mallopt(M_MMAP_THRESHOLD, 12 * 2**20)  # above a window of audio, which is cheaper to reuse
+    mallopt(M_TRIM_THRESHOLD, 64 * 2**20)
