@@ -22,7 +22,7 @@ from sedjax.detection.counting import References
 from sedjax.detection.decoding import Events, Update
 from sedjax.detection.losses import detection_loss, event_arrays
 from sedjax.detection.scores import Scores
-from sedjax.detectors import DETECTORS, built_in
+from sedjax.detectors import built_in
 from sedjax.detectors.protocol import Detector, Streaming, Tree, Weights, score_audio
 from sedjax.errors import SedjaxError, UsageError
 from sedjax.events import Event, samples_to_seconds
@@ -206,16 +206,18 @@ def _hashable(value: Any) -> Any:
     return tuple(map(_hashable, value)) if isinstance(value, list) else value
 
 
+def _built_in(name: str) -> Detector:
+    try:
+        return built_in(name)
+    except UsageError as error:
+        raise SedjaxError(f"{error}; pass one of your own to sedjax.load as detector=") from None
+
+
 def load(path: str | PathLike[str], detector: Detector | None = None) -> Model:
     """Read a model folder. Pass a detector of your own again: no file causes an import."""
     stored = read_model(Path(path))
     try:
-        if detector is None and stored.detector not in DETECTORS:
-            raise SedjaxError(
-                f"its detector, {stored.detector!r}, is not built in; "
-                "pass it as detector= to sedjax.load in Python"
-            )
-        detector = detector or built_in(stored.detector)
+        detector = detector or _built_in(stored.detector)
         if detector.name != stored.detector:
             raise SedjaxError(f"it holds a {stored.detector} model, not {detector.name}")
         detector = with_changes(

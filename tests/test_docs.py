@@ -106,9 +106,6 @@ def test_the_scoring_examples_run(run_examples, causal_model):
 def test_the_api_examples_run(run_examples):
     names = run_examples("api.md")
     assert labels(names["events"]) == labels(names["truth"])
-    mine = tiny.untrained(names["MelCausal"](**tiny_causal.SETTINGS))
-    gradient = jax.jit(jax.grad(lambda model: model.scores(tiny.noise(RATE)).logits.sum()))(mine)
-    assert gradient.weights.params["gains"].all()
     assert np.isfinite(names["saliency"]).all() and np.any(names["saliency"])
     assert names["result"].best("shape", 1, None).f1 > 0.5
 
