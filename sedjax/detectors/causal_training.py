@@ -111,6 +111,7 @@ def _example(
 ) -> Example:
     event_key, rest_key, draw_key, dropout_key = jax.random.split(key, 4)
     framing, size, draws = detector.framing, detector.step_samples, Draws(draw_key)
+    # Stacked, or XLA would mix them again for every slice of the framing.
     events, rest = detector.spectrum(NO_WEIGHTS, jnp.stack([events, rest]))
     spectrum = equalise(event_key, events, detector.equaliser_db)
     spectrum += equalise(rest_key, sharpen(draws, rest), 1.5 * detector.equaliser_db)

@@ -87,6 +87,7 @@ def example(detector: "TwoStage", sounds: Ingredients, key: Array) -> Example:
     )
     mixture_key, clean_key, background_key, dropout_key = jax.random.split(key, 4)
     events, background, placed = draw_mixture(mixture_key, sounds, variety, framing.span(frames))
+    # Stacked, or XLA would mix them again for every slice of the framing.
     clean, rest = spectrum(jnp.stack([events, background]))
     clean = equalise(clean_key, clean, detector.equaliser_db)
     rest = equalise(background_key, rest, 1.5 * detector.equaliser_db)
