@@ -31,9 +31,9 @@ def works(options: argparse.Namespace, folder: Path) -> Iterator[Work]:
     import numpy as np
 
     from sedjax.archive import detect_files
-    from sedjax.detectors import Material, built_in
+    from sedjax.detectors import DataSet, built_in
+    from sedjax.inference.model import Model
     from sedjax.io.audio import write_audio
-    from sedjax.model import Model
     from sedjax.scenes import SceneSettings, procedural_clips
     from sedjax.sweep import run_sweep
     from sedjax.training import loop
@@ -44,7 +44,7 @@ def works(options: argparse.Namespace, folder: Path) -> Iterator[Work]:
     weights = jax.jit(detector.init, static_argnums=1)(key, len(clips))
     model = Model(weights, jax.device_put(np.full(len(clips), 0.5)), detector, tuple(clips))
 
-    (phase,) = detector.phases(Material(clips))
+    (phase,) = detector.phases(DataSet(clips))
     for size in options.batches:
         # Each call is the next stretch of one run, which compiles once.
         endless = dataclasses.replace(phase, batch_size=size, steps=2**30)

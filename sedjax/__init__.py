@@ -7,10 +7,10 @@ from sedjax.errors import SedjaxError
 from sedjax.events import Event
 
 if TYPE_CHECKING:
+    from sedjax.inference.model import Model, load
+    from sedjax.inference.streams import Listener
     from sedjax.io.audio import open_audio
     from sedjax.io.datasets import read_clips
-    from sedjax.listening import Listener
-    from sedjax.model import Model, load
     from sedjax.training import calibrate, train
 
 __all__ = [
@@ -26,10 +26,10 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Model": "model",
-    "Listener": "listening",
+    "Model": "inference.model",
+    "Listener": "inference.streams",
     "calibrate": "training",
-    "load": "model",
+    "load": "inference.model",
     "open_audio": "io.audio",
     "read_clips": "io.datasets",
     "train": "training",

@@ -8,12 +8,12 @@ import numpy as np
 
 from sedjax.archive.scanning import Scanner
 from sedjax.events import Event, amplitude, samples_to_seconds, seconds_to_samples
+from sedjax.inference.model import Model
 from sedjax.io.atomic import open_text
 from sedjax.io.audio import AudioFile, open_audio, write_audio
 from sedjax.io.labels import Recording, write_labels
 from sedjax.io.manifest import output_folder
 from sedjax.io.origins import Origin
-from sedjax.model import Model
 from sedjax.report import sweep_page
 from sedjax.report.detection import plot_detection
 from sedjax.scenes import SceneSettings, procedural_clips

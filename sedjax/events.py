@@ -24,7 +24,7 @@ Annotations: TypeAlias = dict[str, list[Event]]
 """Events by file name. An empty list means that the file is known to hold none."""
 
 
-class Passage(NamedTuple):
+class Segment(NamedTuple):
     """A part of a labelled recording. Its events count from its own start.
 
     Of the `ignored` stretches, nobody knows whether they hold the class that each names, or any
@@ -38,7 +38,7 @@ class Passage(NamedTuple):
     ignored: Sequence[Event] = ()
 
 
-class Survey(NamedTuple):
+class DataStatistics(NamedTuple):
     """What a sample of each class's sounds is like."""
 
     sample_rate: int  # the highest of the classes' usual ones

@@ -103,7 +103,7 @@ def test_two_hosts_train_as_one_does_across_an_interruption(hosts, tone_model):
 
 
 def test_two_hosts_sweep_as_one_does(hosts, run, tone_folders, tmp_path, monkeypatch):
-    monkeypatch.setattr("sedjax.model.built_in", lambda name: tones.ToneDetector())
+    monkeypatch.setattr("sedjax.inference.model.built_in", lambda name: tones.ToneDetector())
     alone = run("sweep", hosts[0] / "model", tone_folders, "--out", tmp_path, *two_hosts.SWEEP)
     assert (hosts[0] / "sweep/sweep.csv").read_text() == (tmp_path / "sweep.csv").read_text()
     assert (hosts[0] / "out").read_text() == alone.out

@@ -6,8 +6,8 @@ import jax
 import numpy as np
 
 from sedjax.detectors import TwoStage
+from sedjax.inference.model import Model
 from sedjax.io.audio import open_audio
-from sedjax.model import Model
 
 RATE, HOP, STEP = 4000, 80, 320
 SETTINGS = {

@@ -54,10 +54,10 @@ class ToneDetector:
             {"head": head, "bias": jnp.full(classes, -3.0, float)}, {"steps": jnp.int32(0)}
         )
 
-    def phases(self, material):
+    def phases(self, data_set):
         middles = [
             (sound[len(sound) // 2 :][:HOP], label)
-            for label, sounds in enumerate(material.clips.values())
+            for label, sounds in enumerate(data_set.clips.values())
             for sound in sounds
         ]
         data = tuple(map(np.array, zip(*middles, strict=True)))

@@ -59,6 +59,6 @@ def work(clips):
 if __name__ == "__main__":
     with (
         mock.patch("sedjax.training.pipeline.built_in", return_value=Watched()),
-        mock.patch("sedjax.model.built_in", return_value=Watched()),
+        mock.patch("sedjax.inference.model.built_in", return_value=Watched()),
     ):
         work(sys.argv[1])

@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 import jax
+from harness import Way
 from peers.scenes import Scene
-from racing import Way
 
 from sedjax import devices
 from sedjax.scenes import SceneSettings

@@ -4,7 +4,7 @@ import material
 import numpy as np
 import soundfile
 import soxr
-from racing import Way, race
+from harness import Way, race
 from results import Result, Setup
 
 import sedjax

@@ -8,11 +8,11 @@ import jax
 import material
 import numpy as np
 import torch
+from harness import Way, race
 from peers import scenes as peer_scenes
 from peers import seeds
 from peers.spectrograms import Spectrogram, band_matrix, in_threads, mel_matrix, of_pairs
 from peers.tensors import DEVICE, tensor
-from racing import Way, race
 from results import OURS, Result, Setup
 from rows.common import drawn_scenes, spread
 

@@ -8,10 +8,10 @@ import jax
 import material
 import numpy as np
 import torch
+from harness import Way, race
 from peers import runtimes, torch_causal, torch_cnn, torch_two_stage
 from peers.spectrograms import in_threads
 from peers.tensors import DEVICE, tensor
-from racing import Way, race
 from results import Result, Setup
 from rows.common import in_parts, spread
 

@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.fft
 import torch
+from harness import Way, race
 from peers.spectrograms import in_threads
 from peers.tensors import DEVICE, tensor
-from racing import Way, race
 from results import Result, Setup
 from rows.common import spread
 

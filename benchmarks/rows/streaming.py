@@ -7,9 +7,9 @@ from typing import Any
 import material
 import numpy as np
 import torch
+from harness import Way, race, timed
 from peers import runtimes, torch_causal, torch_stream
 from peers.tensors import DEVICE
-from racing import Way, race, timed
 from results import Result, Setup
 
 import sedjax

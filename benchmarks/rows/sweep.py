@@ -6,10 +6,10 @@ from functools import partial
 import material
 import numpy as np
 import torch
+from harness import Way, race
 from peers import torch_cnn, torch_sweep
 from peers.spectrograms import Spectrogram, band_matrix
 from peers.tensors import DEVICE, tensor
-from racing import Way, race
 from results import Result, Setup
 from rows.common import drawn_scenes
 

@@ -10,14 +10,14 @@ import material
 import numpy as np
 import optax
 import torch
+from harness import Way, race
 from peers import runtimes, torch_causal, torch_cnn, torch_two_stage
 from peers.tensors import tensor
 from peers.torch_training import Trainer, trainable
-from racing import Way, race
 from results import Result, Setup
 from rows.common import in_parts
 
-from sedjax.detectors import Material, Phase, Weights, built_in
+from sedjax.detectors import DataSet, Phase, Weights, built_in
 from sedjax.training import loop
 
 RATE = 1e-4  # low, so that one batch is never learnt and its gradients stay ordinary
@@ -54,7 +54,7 @@ def step(setup: Setup, name: str, preset: str, batch: int, steps: int) -> Result
         50 if name == "seed-cnn" and not setup.smoke else 6, 2, detector.sample_rate
     )
     weights = material.random_weights(detector, len(clips))
-    phase = detector.phases(Material(clips))[-1]
+    phase = detector.phases(DataSet(clips))[-1]
     keys = jax.random.split(jax.random.key(1), batch)
     examples = jax.device_get(jax.jit(jax.vmap(phase.example, (None, 0)))(phase.data, keys))
     at_once, in_torch = batch // phase.splits, jax.tree.map(_for_torch, examples)

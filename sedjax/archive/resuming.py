@@ -11,11 +11,11 @@ import numpy as np
 
 from sedjax.archive.outputs import Outputs
 from sedjax.archive.shards import Shard
+from sedjax.inference.model import Model
 from sedjax.io.audio import AudioFile
 from sedjax.io.journal import Journal
 from sedjax.io.manifest import Written, check_redo
 from sedjax.io.origins import Origin, fingerprint
-from sedjax.model import Model
 
 logger = logging.getLogger(__name__)
 

@@ -13,12 +13,12 @@ from sedjax.archive.outputs import Outputs, Status
 from sedjax.archive.scanning import Scan, Scanner
 from sedjax.archive.shards import EVERYTHING, Shard
 from sedjax.errors import SedjaxError, UsageError
+from sedjax.inference.model import Model
 from sedjax.io.atomic import partial_path
 from sedjax.io.audio import find_audio
 from sedjax.io.datasets import PathLike
 from sedjax.io.journal import open_journal
 from sedjax.io.labels import Recording, write_labels
-from sedjax.model import Model
 
 logger = logging.getLogger(__name__)
 

@@ -12,14 +12,14 @@ import jax
 import numpy as np
 
 from sedjax.archive.outputs import Folder
-from sedjax.chunks import CHUNK_SAMPLES, SHORTER_BY
 from sedjax.errors import SedjaxError
 from sedjax.events import seconds_to_samples
+from sedjax.inference.chunks import CHUNK_SAMPLES, SHORTER_BY
+from sedjax.inference.model import Model, Piece, pieces_of_each
 from sedjax.io.atomic import open_text
 from sedjax.io.audio import AudioFile, Source, open_audio
 from sedjax.io.labels import Recording
 from sedjax.io.score_tables import ScoreWriter
-from sedjax.model import Model, Piece, pieces_of_each
 from sedjax.report.detection_overview import Overview
 
 WORKERS = 3  # decoding and XLA release the interpreter's lock, but more would only queue for it

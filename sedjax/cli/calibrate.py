@@ -24,7 +24,7 @@ def calibrate(
 ) -> None:
     """Refit a model's thresholds on your own site, without training again."""
     start_jax()
-    from sedjax.model import load
+    from sedjax.inference.model import load
     from sedjax.report.validation import validation_report
     from sedjax.training.pipeline import calibrate
 

@@ -28,11 +28,11 @@ def denoise(
         raise UsageError(f"{plot}: the picture is a PNG, so its name must end in .png")
     keep_memory_flat()
     start_jax(spread_over_cores=False)
-    from sedjax.denoising import write_denoised
+    from sedjax.inference.denoising import write_denoised
+    from sedjax.inference.model import load
     from sedjax.io.audio import open_audio
     from sedjax.io.manifest import OutputFile
     from sedjax.io.origins import Origin, file_digest, fingerprint
-    from sedjax.model import load
 
     loaded, source = load(model), open_audio(audio)
     origin = Origin("denoised", {"audio": fingerprint([file_digest(audio)])})

@@ -58,7 +58,7 @@ def detect(
     keep_memory_flat()
     start_jax()
     from sedjax.archive import Shard, detect_files
-    from sedjax.model import load
+    from sedjax.inference.model import load
 
     loaded = load(model).with_thresholds(common).with_thresholds(named)
     if isinstance(sys.stdout, io.TextIOWrapper):  # the same bytes as in a file, in any locale

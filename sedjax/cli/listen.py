@@ -14,11 +14,11 @@ import typer
 from sedjax.cli import options
 from sedjax.cli.console import say
 from sedjax.cli.runtime import answer_at_once, start_jax
+from sedjax.config import check_range
 from sedjax.errors import UsageError
-from sedjax.settings import check_range
 
 if TYPE_CHECKING:
-    from sedjax.listening import Notice
+    from sedjax.inference.streams import Notice
 
 logger = logging.getLogger(__name__)
 
@@ -42,10 +42,10 @@ def listen(
     common, named = options.thresholds(threshold)
     start_jax(spread_over_cores=False)
     answer_at_once()
+    from sedjax.inference.model import load
+    from sedjax.inference.streams import Listener
     from sedjax.io import live
     from sedjax.io.audio.limits import MAX_SAMPLE_RATE, MIN_SAMPLE_RATE
-    from sedjax.listening import Listener
-    from sedjax.model import load
 
     loaded = load(model).with_thresholds(common).with_thresholds(named)
     loaded.start()  # a model that cannot stream is refused before any microphone is sought

@@ -31,9 +31,9 @@ def sweep(
     start_jax()
     join_hosts()
     from sedjax import devices
+    from sedjax.inference.model import load
     from sedjax.io.datasets import read_clips
     from sedjax.io.manifest import check_folder
-    from sedjax.model import load
     from sedjax.report.sweep_page import REPORT, TABLE, sweep_origin, write_sweep
     from sedjax.report.sweep_tables import delay_lines, f1_table
     from sedjax.scenes import SceneSettings

@@ -7,16 +7,16 @@ from sedjax.detectors.seed_cnn import SeedCnn
 from sedjax.detectors.seed_learned import LearnedSeedCnn
 from sedjax.detectors.two_stage import TwoStage
 from sedjax.errors import UsageError
-from sedjax.scenes.ingredients import Material
+from sedjax.scenes.sound_bank import DataSet
 
 __all__ = [
     "DEFAULT",
     "Causal",
     "Context",
+    "DataSet",
     "Detector",
     "LearnedSeedCnn",
     "Marks",
-    "Material",
     "Phase",
     "SeedCnn",
     "TwoStage",

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Complex, Float, Int
 
+from sedjax.config import check_ranges, check_rules, ranged
 from sedjax.detection.candidates import Candidates, Pace, follow, no_candidates
 from sedjax.detection.counting import Marks
 from sedjax.detection.decoding import Chunk, Events
@@ -21,7 +22,7 @@ from sedjax.detectors.base import Extensible
 from sedjax.detectors.causal_suiting import MOST_LAYERS, RATES, USUAL_RATE, framing_for, variety_for
 from sedjax.detectors.protocol import Context, Phase, Weights
 from sedjax.events import (
-    Survey,
+    DataStatistics,
     frames_to_samples,
     samples_to_seconds,
     seconds_to_samples,
@@ -32,8 +33,7 @@ from sedjax.features.fourier import Framing
 from sedjax.features.mel import MelSettings, mel_means
 from sedjax.networks.stem import BAND_POOL
 from sedjax.networks.stream_net import StreamNet, tap_offsets
-from sedjax.scenes.ingredients import Material
-from sedjax.settings import check_ranges, check_rules, ranged
+from sedjax.scenes.sound_bank import DataSet
 
 FRAMES = 2  # in a step
 
@@ -102,7 +102,7 @@ class Causal(Extensible):
             }
         )
 
-    def suited_to(self, survey: Survey, given: Mapping[str, Any]) -> dict[str, Any]:
+    def suited_to(self, survey: DataStatistics, given: Mapping[str, Any]) -> dict[str, Any]:
         """The `given` settings, and the others that follow from them and from the sounds."""
         return {**framing_for(survey, given, self.bands), **variety_for(survey), **given}
 
@@ -269,5 +269,5 @@ class Causal(Extensible):
     def lag(self) -> int:
         return self.wait + frames_to_samples(self.gap_steps + 1, self.step_samples)
 
-    def phases(self, material: Material) -> Sequence[Phase]:
-        return [causal_training.phase(self, material)]
+    def phases(self, data_set: DataSet) -> Sequence[Phase]:
+        return [causal_training.phase(self, data_set)]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sedjax.events import Survey
+from sedjax.events import DataStatistics
 
 RATES = (4000, 8000, 16_000, 32_000, 48_000, 96_000, 192_000, 384_000)
 USUAL_RATE = 16_000
@@ -28,7 +28,7 @@ ALIKE_AND_VARIED = {
 COMMITTEE = {"members": 3, "channels": 96, "stem_channels": 24, "steps": 3300}
 
 
-def variety_for(survey: Survey) -> dict[str, Any]:
+def variety_for(survey: DataStatistics) -> dict[str, Any]:
     spread = np.mean(SPREAD_DB) if survey.spread is None else survey.spread
     return {
         name: round(float(np.interp(spread, SPREAD_DB, ends)), 2)
@@ -36,7 +36,7 @@ def variety_for(survey: Survey) -> dict[str, Any]:
     } | (COMMITTEE if spread > np.mean(SPREAD_DB) else {})
 
 
-def framing_for(survey: Survey, given: Mapping[str, Any], bands: int) -> dict[str, Any]:
+def framing_for(survey: DataStatistics, given: Mapping[str, Any], bands: int) -> dict[str, Any]:
     """The rate and the times, which must fit any of them that are `given`."""
     needed = min(max(survey.hertz / 0.45, USUAL_RATE), survey.sample_rate)
     rate = given.get("sample_rate", next((rate for rate in RATES if rate >= needed), RATES[-1]))

@@ -17,8 +17,8 @@ from sedjax.events import amplitude, frames_to_samples
 from sedjax.features.fourier import hold_ends
 from sedjax.networks.layers import softplus
 from sedjax.scenes.colouring import equalise, narrow, sharpen
-from sedjax.scenes.ingredients import Ingredients, Material, gather_ingredients
-from sedjax.scenes.passages import Stretches, draw_passage, gather_stretches
+from sedjax.scenes.segments import Stretches, draw_segment, gather_stretches
+from sedjax.scenes.sound_bank import DataSet, SoundBank, sound_bank
 from sedjax.scenes.tracks import Draws, Placed, Variety, draw_mixture
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ RUN_CHANCE = 0.12
 PAUSE_CHANCE = 0.05  # of a background that sets in after digital silence, as a triggered one does
 EDGE_STEPS, EDGE_WEIGHT = 8, 3.0  # a recording's ends are a small part of it, and unlike the rest
 NARROW_CHANCE = 0.15
-PASSAGE_SPEED = 1.08
+SEGMENT_SPEED = 1.08
 
 
 class Example(NamedTuple):
@@ -44,12 +44,12 @@ class Example(NamedTuple):
     dropout: Float[Array, "*batch members layers channels"]
 
 
-def phase(detector: "Causal", material: Material) -> Phase:
+def phase(detector: "Causal", data_set: DataSet) -> Phase:
     rate, samples = detector.sample_rate, _samples(detector)
-    sounds, stretches = gather_ingredients(material, rate), None
-    if material.passages:
+    sounds, stretches = sound_bank(data_set, rate), None
+    if data_set.segments:
         stretches = gather_stretches(
-            material.passages, list(material.clips), rate, samples, PASSAGE_SPEED
+            data_set.segments, list(data_set.clips), rate, samples, SEGMENT_SPEED
         )
     lengths = (sounds.offsets - sounds.onsets)[: sounds.firsts[sounds.classes]]
     variety = Variety(
@@ -98,16 +98,16 @@ def _samples(detector: "Causal") -> int:
 
 
 def examples(
-    detector: "Causal", variety: Variety, data: tuple[Ingredients, Stretches | None], key: Array
+    detector: "Causal", variety: Variety, data: tuple[SoundBank, Stretches | None], key: Array
 ) -> Example:
-    """A mixture, and after it a passage if there are any."""
+    """A mixture, and after it a segment if there are any."""
     sounds, stretches = data
-    mixture_key, passage_key, *keys = jax.random.split(key, 4)
+    mixture_key, segment_key, *keys = jax.random.split(key, 4)
     events, rest, placed = draw_mixture(mixture_key, sounds, variety, _samples(detector))
     made = [_example(detector, keys[0], events, rest, placed)]
     if stretches:
-        draws = Draws(passage_key)
-        audio, placed = draw_passage(draws, stretches, sounds.classes, PASSAGE_SPEED, len(rest))
+        draws = Draws(segment_key)
+        audio, placed = draw_segment(draws, stretches, sounds.classes, SEGMENT_SPEED, len(rest))
         audio *= draws.factor(10)
         balance = jnp.sqrt(jnp.mean(audio**2) / (jnp.mean(rest**2) + 1e-20))
         rest *= balance * amplitude(draws.between(-40, 0)) * draws.chance(0.5)

@@ -14,7 +14,7 @@ from sedjax.detection.counting import Marks
 from sedjax.detection.decoding import Chunk, Events, Update
 from sedjax.detection.scores import Scores
 from sedjax.features.fourier import Framing, hold_ends, map_tiles
-from sedjax.scenes.ingredients import Material
+from sedjax.scenes.sound_bank import DataSet
 
 Tree: TypeAlias = Any  # a pytree of arrays
 
@@ -94,7 +94,7 @@ class Detector(Protocol):
     def init(self, key: Array, classes: int) -> Weights:
         """Untrained weights."""
 
-    def phases(self, material: Material) -> Sequence[Phase]:
+    def phases(self, data_set: DataSet) -> Sequence[Phase]:
         """How to train on these sounds."""
 
     def spectrum(

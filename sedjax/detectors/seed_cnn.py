@@ -14,6 +14,7 @@ import optax
 from jax import Array
 from jaxtyping import Bool, Complex, Float, Int
 
+from sedjax.config import check_ranges, check_rules, ranged
 from sedjax.detection.counting import Marks
 from sedjax.detection.decoding import Chunk, Events, decode_best_class, no_open_event
 from sedjax.detection.extents import seed_extents
@@ -32,8 +33,7 @@ from sedjax.features.image import denoise_patches, extract_patches
 from sedjax.networks.patch_cnn import PatchCnn
 from sedjax.networks.sparse import map_valid
 from sedjax.roots import safe_power
-from sedjax.scenes.ingredients import Material
-from sedjax.settings import check_ranges, check_rules, ranged
+from sedjax.scenes.sound_bank import DataSet
 
 
 @dataclass(frozen=True)
@@ -253,8 +253,8 @@ class SeedCnn(Extensible):
     ) -> tuple[Events, Events]:
         return decode_best_class(state, scores, thresholds, chunk)
 
-    def phases(self, material: Material) -> Sequence[Phase]:
-        return [seed_training.phase(self, material)]
+    def phases(self, data_set: DataSet) -> Sequence[Phase]:
+        return [seed_training.phase(self, data_set)]
 
     def patch_loss(
         self, logits: Float[Array, "n classes"], labels: Int[Array, " n"]

@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 from jax import Array
 from jaxtyping import Complex, Float
 
+from sedjax.config import ranged
 from sedjax.detectors.protocol import Weights
 from sedjax.detectors.seed_cnn import SeedCnn
 from sedjax.features.bands import project
 from sedjax.features.learnable import BandEdges, Pcen, PowerLaw
-from sedjax.settings import ranged
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from sedjax.detectors.protocol import Phase, Weights
 from sedjax.detectors.seed_patches import PatchSet, audio_rows, draw_patch, gated_patches
 from sedjax.events import amplitude
 from sedjax.features.image import SifSettings
-from sedjax.scenes.ingredients import Material, lone_clips
+from sedjax.scenes.sound_bank import DataSet, lone_clips
 
 if TYPE_CHECKING:
     from sedjax.detectors.seed_cnn import SeedCnn
@@ -24,9 +24,9 @@ class Example(NamedTuple):
     label: Int[Array, "*batch"]
 
 
-def phase(detector: "SeedCnn", material: Material) -> Phase:
+def phase(detector: "SeedCnn", data_set: DataSet) -> Phase:
     patches = gated_patches(
-        lone_clips(material),  # a softmax would teach any other sound in a clip as its class
+        lone_clips(data_set),  # a softmax would teach any other sound in a clip as its class
         SifSettings(detector.window, detector.hop, detector.fft, detector.bands),
         width=detector.span + 2 * detector.jitter,
         hold_off=detector.gate_hold_off,
@@ -34,7 +34,7 @@ def phase(detector: "SeedCnn", material: Material) -> Phase:
         most=detector.patches_per_clip,
         as_audio=_trains_on_audio(detector),
     )
-    weights = jax.eval_shape(partial(detector.init, classes=len(material.clips)), jax.random.key(0))
+    weights = jax.eval_shape(partial(detector.init, classes=len(data_set.clips)), jax.random.key(0))
     steps = detector.steps
     return Phase(
         name="patches",

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Complex, Float, Int
 
+from sedjax.config import check_ranges, check_rules, ranged
 from sedjax.detection.counting import Marks
 from sedjax.detection.decoding import Chunk, Events, decode_runs, no_open_event, run_starts
 from sedjax.detection.scores import Scores
@@ -26,8 +27,7 @@ from sedjax.features.fourier import Framing
 from sedjax.features.mel import MelSettings, mel_means
 from sedjax.networks.crnn import BAND_POOL, TIME_POOL, Crnn
 from sedjax.networks.mask_net import MaskNet
-from sedjax.scenes.ingredients import Material
-from sedjax.settings import check_ranges, check_rules, ranged
+from sedjax.scenes.sound_bank import DataSet
 
 Views = tuple[Float[Array, "..."], Float[Array, "..."]]
 
@@ -251,5 +251,5 @@ class TwoStage(Extensible):
     ) -> tuple[Events, Events]:
         return decode_runs(state, scores, thresholds, chunk)
 
-    def phases(self, material: Material) -> Sequence[Phase]:
-        return two_stage_training.phases(self, material)
+    def phases(self, data_set: DataSet) -> Sequence[Phase]:
+        return two_stage_training.phases(self, data_set)

@@ -17,7 +17,7 @@ from sedjax.events import QUIETEST, frames_to_samples
 from sedjax.features import level
 from sedjax.networks.crnn import LAYERS, TIME_POOL
 from sedjax.scenes.colouring import equalise
-from sedjax.scenes.ingredients import Ingredients, Material, gather_ingredients
+from sedjax.scenes.sound_bank import DataSet, SoundBank, sound_bank
 from sedjax.scenes.tracks import Placed, Variety, draw_mixture
 
 if TYPE_CHECKING:
@@ -37,9 +37,9 @@ class Example(NamedTuple):
     dropout: Float[Array, "*batch layers widest"]
 
 
-def phases(detector: "TwoStage", material: Material) -> list[Phase]:
+def phases(detector: "TwoStage", data_set: DataSet) -> list[Phase]:
     """Without a denoiser, the CRNN gets the same updates alone."""
-    data = gather_ingredients(material, detector.sample_rate)
+    data = sound_bank(data_set, detector.sample_rate)
     plan: list[tuple[str, Callable[..., Any], tuple[str, ...], int]] = [
         ("denoiser", denoiser_loss, ("denoiser",), detector.denoiser_steps),
         ("detector", detector_loss, ("crnn",), detector.detector_steps),
@@ -74,7 +74,7 @@ def _schedule(rate: float, steps: int) -> Callable[[Array], Array]:
     return lambda step: rate * 0.9 ** jnp.maximum(0, jnp.floor(step * (100 / steps)) - 59)
 
 
-def example(detector: "TwoStage", sounds: Ingredients, key: Array) -> Example:
+def example(detector: "TwoStage", sounds: SoundBank, key: Array) -> Example:
     framing = detector.framing
     spectrum, features = (partial(f, NO_WEIGHTS) for f in (detector.spectrum, detector.features))
     frames = level.BLOCK * math.ceil(detector.crop / detector.hop / level.BLOCK - 1e-6)

@@ -1,4 +1,4 @@
-"""Labelled recordings: their passages, the clips in those, and the background between."""
+"""Labelled recordings: their segments, the clips in those, and the background between."""
 
 import itertools
 import logging
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sedjax.errors import SedjaxError, UsageError
-from sedjax.events import Event, Passage, samples_to_seconds, seconds_to_samples
+from sedjax.events import Event, Segment, samples_to_seconds, seconds_to_samples
 from sedjax.io.audio import Source, find_audio, open_audio
 from sedjax.io.datasets import SILENCE, Collector, Examples, PathLike
 from sedjax.io.labels import read_recording_labels
@@ -18,8 +18,8 @@ from sedjax.io.labels import read_recording_labels
 logger = logging.getLogger(__name__)
 
 POINT_SECONDS = 0.2  # given to a label that has no length, unless its class comes again sooner
-PASSAGE_SECONDS = 2, 10  # the least and the most, unless an event is in the way
-EMPTY_SECONDS = 7200  # of passages without an event, spread over all there are
+SEGMENT_SECONDS = 2, 10  # the least and the most, unless an event is in the way
+EMPTY_SECONDS = 7200  # of segments without an event, spread over all there are
 GUARD_SECONDS = 0.1  # between an event and what counts as background
 SHORTEST_BACKGROUND = 1.0
 CELL_SECONDS = 0.05  # in which a sound's level is followed until it has died away
@@ -29,7 +29,7 @@ CROWDED = 0.25
 class Labelled(NamedTuple):
     source: Source
     events: list[Event]
-    ignored: Sequence[Event] = ()  # as in a `Passage`
+    ignored: Sequence[Event] = ()  # as in a `Segment`
 
 
 def check_label_options(
@@ -106,31 +106,31 @@ def warn_if_crowded(recordings: Sequence[Labelled], separation: float) -> None:
         )
 
 
-def read_passages(recordings: Sequence[Labelled], sample_rate: int) -> list[Passage]:
+def read_segments(recordings: Sequence[Labelled], sample_rate: int) -> list[Segment]:
     """Cut between events, and leave out the silent ones.
 
-    Of a long archive, only a sample of the empty passages is kept.
+    Of a long archive, only a sample of the empty segments is kept.
     """
     recordings = [part for recording in recordings for part in _recorded(recording)]
     seconds = float(
-        np.clip(sum(each.source.duration for each in recordings) / 30, *PASSAGE_SECONDS)
+        np.clip(sum(each.source.duration for each in recordings) / 30, *SEGMENT_SECONDS)
     )
     plans = [_plan(recording, seconds) for recording in recordings]
     empty = sum(stop - start for plan in plans for start, stop, events in plan if not events)
     turns = itertools.cycle(range(max(1, math.ceil(empty / EMPTY_SECONDS))))
     plans = [[part for part in plan if part[2] or not next(turns)] for plan in plans]
-    collector, passages = Collector(sample_rate), []
+    collector, segments = Collector(sample_rate), []
     for (source, *_), plan in zip(recordings, plans, strict=True):
         collector.reserve(source.name, sum(stop - start for start, stop, _ in plan))
     for (source, _, ignored), plan in zip(recordings, plans, strict=True):
         for (start, stop, events), audio in zip(plan, cut(source, plan, sample_rate), strict=True):
             if len(audio):
                 own, unknown = (_within(marks, start, stop) for marks in (events, ignored))
-                passages.append(Passage(audio, own, source.name, start, unknown))
-    passages = [_without_silent_events(passage, collector) for passage in passages]
+                segments.append(Segment(audio, own, source.name, start, unknown))
+    segments = [_without_silent_events(segment, collector) for segment in segments]
     classes: dict[str, list] = {event.label: [] for each in recordings for event in each.events}
-    collector.finish(classes | clips_in(passages, sample_rate))
-    return passages
+    collector.finish(classes | clips_in(segments, sample_rate))
+    return segments
 
 
 def _recorded(recording: Labelled) -> list[Labelled]:
@@ -153,7 +153,7 @@ def _within(marks: Sequence[Event], start: float, stop: float) -> list[Event]:
 
 
 def _plan(recording: Labelled, seconds: float) -> list[tuple[float, float, list[Event]]]:
-    """The start, the stop and the events of each passage that is not all ignored."""
+    """The start, the stop and the events of each segment that is not all ignored."""
     plan: list[tuple[float, float, list[Event]]] = []
     inside: list[Event] = []
     start, busy, duration = 0.0, 0.0, recording.source.duration
@@ -187,37 +187,37 @@ def cut(source: Source, spans: Sequence[Sequence], sample_rate: int) -> list[np.
     return [np.concatenate(pieces) for pieces in parts]
 
 
-def _sound(passage: Passage, event: Event, sample_rate: int) -> np.ndarray:
-    return passage.audio[slice(*(seconds_to_samples(time, sample_rate) for time in event[:2]))]
+def _sound(segment: Segment, event: Event, sample_rate: int) -> np.ndarray:
+    return segment.audio[slice(*(seconds_to_samples(time, sample_rate) for time in event[:2]))]
 
 
-def _without_silent_events(passage: Passage, collector: Collector) -> Passage:
+def _without_silent_events(segment: Segment, collector: Collector) -> Segment:
     """Else a detector would learn to find them in silence, and be validated on them."""
 
     def is_audible(event: Event) -> bool:
-        name = f"{passage.source} at {passage.start + event.onset:g} s"
-        return collector.is_audible(name, _sound(passage, event, collector.sample_rate))
+        name = f"{segment.source} at {segment.start + event.onset:g} s"
+        return collector.is_audible(name, _sound(segment, event, collector.sample_rate))
 
-    return passage._replace(events=list(filter(is_audible, passage.events)))
+    return segment._replace(events=list(filter(is_audible, segment.events)))
 
 
-def clips_in(passages: Sequence[Passage], sample_rate: int) -> dict[str, list[np.ndarray]]:
+def clips_in(segments: Sequence[Segment], sample_rate: int) -> dict[str, list[np.ndarray]]:
     """The labelled events by class, sorted by class."""
     clips: dict[str, list[np.ndarray]] = {}
-    for passage in passages:
-        for event in passage.events:
-            clips.setdefault(event.label, []).append(_sound(passage, event, sample_rate))
+    for segment in segments:
+        for event in segment.events:
+            clips.setdefault(event.label, []).append(_sound(segment, event, sample_rate))
     return dict(sorted(clips.items()))
 
 
-def backgrounds_in(passages: Sequence[Passage], sample_rate: int) -> list[np.ndarray]:
+def backgrounds_in(segments: Sequence[Segment], sample_rate: int) -> list[np.ndarray]:
     """The unlabelled stretches of a second or more, from where the sound before has died away.
 
     A sound often outlasts its label, and always if that is a point.
     """
     sounds, shortest = [], seconds_to_samples(SHORTEST_BACKGROUND, sample_rate)
     cell = seconds_to_samples(CELL_SECONDS, sample_rate)
-    for audio, events, *_, ignored in (each for each in passages if len(each.audio) >= shortest):
+    for audio, events, *_, ignored in (each for each in segments if len(each.audio) >= shortest):
         quiet = 2 * np.percentile(_levels(audio, cell), 10)
         start, end = 0.0, samples_to_seconds(len(audio), sample_rate) + GUARD_SECONDS
         for event in [*sorted([*events, *ignored]), Event(end, end, "")]:

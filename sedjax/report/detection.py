@@ -12,8 +12,8 @@ from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
 from sedjax.events import Event
+from sedjax.inference.model import Model
 from sedjax.io.labels import Recording
-from sedjax.model import Model
 from sedjax.report.detection_overview import Overview
 from sedjax.report.drawing import LONGEST_LABEL, as_text, draw_spectrogram, time_unit
 from sedjax.report.text import shortened

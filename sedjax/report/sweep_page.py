@@ -7,9 +7,9 @@ from pathlib import Path
 import jinja2
 from matplotlib.figure import Figure
 
+from sedjax.inference.model import Model
 from sedjax.io.manifest import output_folder
 from sedjax.io.origins import Origin, data_set
-from sedjax.model import Model
 from sedjax.report import sweep_figures
 from sedjax.report.sweep_tables import NOTHING_PUBLISHED, Published, keep_name, snr_name
 from sedjax.scenes.bank import Clips

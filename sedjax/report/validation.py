@@ -2,7 +2,7 @@
 
 from scipy.special import gammaincinv
 
-from sedjax.model import Model
+from sedjax.inference.model import Model
 from sedjax.report.text import padded, printable
 
 

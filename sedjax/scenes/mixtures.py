@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float
 
+from sedjax.config import check_range
 from sedjax.errors import UsageError
 from sedjax.events import Event, amplitude, samples_to_seconds, seconds_to_samples
 from sedjax.scenes.bank import ClipBank, Clips, pack, split_at_pauses
@@ -22,7 +23,6 @@ from sedjax.scenes.recipes import (
     scene_bank,
     scene_keys,
 )
-from sedjax.settings import check_range
 
 PAPER_EBRS = (-6.0, 0.0, 6.0)
 QUIETEST_POWER = 1e-8  # taken for a silent background, so that its events still sound

@@ -10,11 +10,11 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float, Int, Integer
 
+from sedjax.config import MAX_SEED, check_range, check_ranges, ranged
 from sedjax.errors import SedjaxError
 from sedjax.events import amplitude, seconds_to_samples
 from sedjax.roots import safe_sqrt
 from sedjax.scenes.bank import ClipBank, Clips, audible_span, pack
-from sedjax.settings import MAX_SEED, check_range, check_ranges, ranged
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
 from sedjax.events import amplitude
-from sedjax.scenes.ingredients import DISTRACTORS, EXCERPTS, MADE_UP, RECORDED, Ingredients
 from sedjax.scenes.mixtures import QUIETEST_POWER
 from sedjax.scenes.playback import BLOCK, advance_at, play
+from sedjax.scenes.sound_bank import DISTRACTORS, EXCERPTS, MADE_UP, RECORDED, SoundBank
 
 EVENT_TRACKS = 2
 DRAWS = 64
@@ -86,7 +86,7 @@ class Draws:
         return self.factor(most) ** jnp.sqrt(self.between())
 
 
-def _background(draws: Draws, sounds: Ingredients, group: int, blocks: int, speed: float) -> Array:
+def _background(draws: Draws, sounds: SoundBank, group: int, blocks: int, speed: float) -> Array:
     """A stretch of one of a group's clips, looped if need be, at a mean power of about 1."""
     clip = sounds.firsts[group] + draws.below(sounds.counts[group])
     length, advance = sounds.bank.lengths[clip], advance_at(draws.factor(speed))
@@ -97,7 +97,7 @@ def _background(draws: Draws, sounds: Ingredients, group: int, blocks: int, spee
 
 
 def _parts(
-    draws: Draws, sounds: Ingredients, clips: Array, variety: Variety, samples: int
+    draws: Draws, sounds: SoundBank, clips: Array, variety: Variety, samples: int
 ) -> tuple[Array, Array]:
     """Which samples of each clip are played."""
     onsets, offsets = sounds.onsets[clips], sounds.offsets[clips]
@@ -128,7 +128,7 @@ def _starts(draws: Draws, lengths: Array, samples: int) -> Array:
 
 
 def _scattered(
-    draws: Draws, sounds: Ingredients, groups: Array, chance: float, variety: Variety, samples: int
+    draws: Draws, sounds: SoundBank, groups: Array, chance: float, variety: Variety, samples: int
 ) -> Track:
     """By `chance`, a clip of each of the `groups`, at random times and EBRs."""
     clips = sounds.firsts[groups] + draws.below(sounds.counts[groups])
@@ -139,7 +139,7 @@ def _scattered(
     return Track(clips, first, starts, lengths, draws.between(*variety.ebr), advances)
 
 
-def _run(key: Array, group: Array, sounds: Ingredients, variety: Variety, samples: int) -> Track:
+def _run(key: Array, group: Array, sounds: SoundBank, variety: Variety, samples: int) -> Track:
     """One group again and again, as calls and knocks come. Often clip and level are the same."""
     draws = Draws(key, (max(variety.slots, RUN_SLOTS),))
 
@@ -171,7 +171,7 @@ def _either(chosen: Array, track: Track, other: Track) -> Track:
 
 
 def _played(
-    track: Track, sounds: Ingredients, fastest: float, under: Array
+    track: Track, sounds: SoundBank, fastest: float, under: Array
 ) -> tuple[Float[Array, "blocks block"], Placed]:
     """The track's audio and its events. `under` is the background's power in each block."""
     clips, first, starts, lengths, ebrs, (advance, *_) = track
@@ -195,7 +195,7 @@ def _played(
 
 
 def draw_mixture(
-    key: Array, sounds: Ingredients, variety: Variety, samples: int
+    key: Array, sounds: SoundBank, variety: Variety, samples: int
 ) -> tuple[Float[Array, " samples"], Float[Array, " samples"], Placed]:
     """The clean events, the background to add to them, and where the events lie."""
     scene_key, track_key = jax.random.split(key)

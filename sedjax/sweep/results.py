@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
+from sedjax.config import check_range
 from sedjax.errors import UsageError
 from sedjax.scenes.recipes import SceneSettings, check_condition
-from sedjax.settings import check_range
 
 MAX_CONDITIONS = 256
 MAX_THRESHOLDS = 1000

@@ -10,7 +10,7 @@ import numpy as np
 from sedjax import devices
 from sedjax.errors import UsageError
 from sedjax.events import samples_to_seconds, seconds_to_samples
-from sedjax.model import Model
+from sedjax.inference.model import Model
 from sedjax.scenes.bank import Clips, audible_span, pack
 from sedjax.scenes.recipes import SceneSettings, scene_bank
 from sedjax.sweep.results import LONGEST_DELAY_MS, Conditions, SweepResult

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from sedjax.errors import SedjaxError
+from sedjax.inference.model import Model
 from sedjax.io.recordings import Labelled, onset_gaps
 from sedjax.metrics import Metrics
-from sedjax.model import Model
+from sedjax.training.threshold_search import GRID, Detections, detect_at_every_threshold
 from sedjax.training.thresholds import for_best_f1, for_false_alarms
-from sedjax.training.trials import GRID, Trials, run_trials
 from sedjax.training.validation import Validation
 
 COLLAR = 0.02, 0.2  # seconds: half the usual gap between onsets, within these limits
@@ -30,10 +30,16 @@ def fit_thresholds(
     """`at_site`, a class that the sounds lack keeps its threshold, but for a rate."""
     classes, (_, recordings, backgrounds) = model.classes, validation
     model.in_class_order({label: [] for label in sorted(validation.labels)})  # refuses a new class
-    real = run_trials(model, [*recordings, *(Labelled(source, []) for source in backgrounds)])
+    real = detect_at_every_threshold(
+        model, [*recordings, *(Labelled(source, []) for source in backgrounds)]
+    )
     if false_alarms_per_hour is not None and not real.hours:
         raise SedjaxError("the backgrounds hold no audio to count false alarms in")
-    trials = real if recordings else real | run_trials(model, validation.scenes(model, seed))
+    trials = (
+        real
+        if recordings
+        else real | detect_at_every_threshold(model, validation.scenes(model, seed))
+    )
     gaps = onset_gaps(recordings)
     collar = float(np.clip(np.median(gaps) / 2, *COLLAR)) if len(gaps) else COLLAR[1]
     tallies, false_alarms = trials.tallies(classes, collar), real.false_alarms(classes)
@@ -70,7 +76,7 @@ def _within_rate(
     return moved
 
 
-def _figures(trials: Trials, places: dict[str, int], collar: float) -> dict[str, Any]:
+def _figures(trials: Detections, places: dict[str, int], collar: float) -> dict[str, Any]:
     counts = trials.counts(trials.at(places), collar)
     heard = {
         label: _measures(counts.classes[label], tally.references)

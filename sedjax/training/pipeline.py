@@ -12,9 +12,11 @@ import jax
 import numpy as np
 
 from sedjax import devices, trees
+from sedjax.config import MAX_SEED, check_changes, check_range, chosen
 from sedjax.detectors import DEFAULT, DETECTORS, built_in
 from sedjax.detectors.protocol import Detector
 from sedjax.errors import UsageError
+from sedjax.inference.model import Model, Record
 from sedjax.io.datasets import Backgrounds, Examples, PathLike, open_backgrounds, read_clips
 from sedjax.io.model_folder import (
     CALIBRATION_DATA,
@@ -25,9 +27,7 @@ from sedjax.io.model_folder import (
 )
 from sedjax.io.origins import Origin, data_sets, label_set
 from sedjax.io.recordings import check_label_options, open_labelled
-from sedjax.model import Model, Record
-from sedjax.scenes.ingredients import Material
-from sedjax.settings import MAX_SEED, check_changes, check_range, chosen
+from sedjax.scenes.sound_bank import DataSet
 from sedjax.training.calibration import fit_thresholds
 from sedjax.training.checkpoints import Checkpoints, check_no_checkpoint
 from sedjax.training.loop import fit
@@ -81,19 +81,19 @@ def train(
             if not resume:
                 check_no_checkpoint(folder)
         sets = [data] if validation is None else [data, validation]
-        detector, material, held_out = prepare(
+        detector, data_set, held_out = prepare(
             detector, changes, sets, labels, backgrounds, seed, label_column, ignore
         )
-    fingerprint = _fingerprint(detector, seed, material)
+    fingerprint = _fingerprint(detector, seed, data_set)
     validated = held_out and (list(held_out.clips), len(held_out.recordings))
     devices.require_same("sounds, settings and seed", (fingerprint, validated))
     if summary := getattr(detector, "summary", None):
         logger.info("%s: %s", detector.name, summary)
-    if len(material.clips) == 1 and getattr(detector, "closed_set", False):
+    if len(data_set.clips) == 1 and getattr(detector, "closed_set", False):
         logger.warning("with one class, any sound may be taken for it; add a class of other sounds")
 
     checkpoints = Checkpoints(folder, fingerprint, resume)
-    model = _fit_model(detector, material, held_out, seed, inputs, checkpoints, progress)
+    model = _fit_model(detector, data_set, held_out, seed, inputs, checkpoints, progress)
     with devices.failing_together():
         if folder:
             model.save(folder)
@@ -157,12 +157,12 @@ def _origin(model: Model) -> Origin:
     )
 
 
-def _fingerprint(detector: Detector, seed: int, material: Material) -> str:
-    clips, backgrounds, passages = material
+def _fingerprint(detector: Detector, seed: int, data_set: DataSet) -> str:
+    clips, backgrounds, segments = data_set
     sizes = {label: [len(sound) for sound in members] for label, members in clips.items()}
-    events = [(passage.events, passage.ignored) for passage in passages]
+    events = [(segment.events, segment.ignored) for segment in segments]
     digest = hashlib.sha256(ascii((detector, seed, sizes, events)).encode())
-    for sounds in (*clips.values(), backgrounds, [passage.audio for passage in passages]):
+    for sounds in (*clips.values(), backgrounds, [segment.audio for segment in segments]):
         for sound in sounds:
             digest.update(sound.tobytes())
     return digest.hexdigest()
@@ -170,17 +170,17 @@ def _fingerprint(detector: Detector, seed: int, material: Material) -> str:
 
 def _fit_model(
     detector: Detector,
-    material: Material,
+    data_set: DataSet,
     held_out: Validation | None,
     seed: int,
     inputs: Mapping[str, Any],
     checkpoints: Checkpoints,
     progress: Callable[[int, int], None],
 ) -> Model:
-    clips = material.clips
+    clips = data_set.clips
     init_key, fit_key = jax.random.split(jax.random.key(seed))
     weights = jax.jit(detector.init, static_argnums=1)(init_key, len(clips))
-    weights, history = fit(weights, detector.phases(material), fit_key, checkpoints, progress)
+    weights, history = fit(weights, detector.phases(data_set), fit_key, checkpoints, progress)
     weights, thresholds = jax.device_put((weights, np.zeros(len(clips), np.float32)))
     model = Model(weights, thresholds, detector, tuple(clips))
     training: dict[str, Any] = {

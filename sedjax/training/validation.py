@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sedjax.events import samples_to_seconds
+from sedjax.inference.model import Model
 from sedjax.io.audio import Source, open_audio
 from sedjax.io.recordings import Labelled, cut
-from sedjax.model import Model
 from sedjax.scenes import SceneSettings, mix
 from sedjax.scenes.bank import Clips, split_at_pauses
 from sedjax.scenes.noises import coloured_noises, distractions

@@ -7,7 +7,7 @@ import pytest
 import soxr
 
 from sedjax.archive import detect_files
-from sedjax.chunks import CHUNK_SAMPLES, windows
+from sedjax.inference.chunks import CHUNK_SAMPLES, windows
 from sedjax.io.labels import read_labels
 from sedjax.io.score_tables import read_durations, read_score_table
 from tests.archive.recordings import RATE, assert_same_events, record, scene

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import sedjax
 from sedjax.cli import main
-from sedjax.detectors import Material, SeedCnn
+from sedjax.detectors import DataSet, SeedCnn
 from sedjax.io.audio import open_audio, write_audio
 from sedjax.training import loop
 from tests import tiny, tones
@@ -170,7 +170,7 @@ def test_a_joint_step_agrees_on_one_and_two_devices(folder, trained, use_devices
     # The training's own phase, whose program for two devices is compiled already.
     clips = sedjax.read_clips(folder / "clips", RATE)
     noise = open_audio(folder / "noise/hiss.wav").read(RATE)
-    *_, joint = trained.detector.phases(Material(clips, [noise]))
+    *_, joint = trained.detector.phases(DataSet(clips, [noise]))
     state, results = jax.jit(lambda weights: loop.start(joint, weights))(trained.weights), []
     for count in (1, 2):
         use_devices(count)

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import sedjax
-from sedjax.detectors import Material
+from sedjax.detectors import DataSet
 from sedjax.io.audio import write_audio
 from tests import tiny, tiny_causal
 from tests.tiny import RATE
@@ -27,7 +27,7 @@ def test_targets_name_what_sounds_and_lopsided_classes_come_equally_often():
     clips = {"high": [tiny.tone(1400, 0.3)] * 100, "low": [tiny.tone(600, 0.3)]}
     loud = {"lowest_ebr": 40.0, "highest_ebr": 40.0, "cut_chance": 0.0}
     detector = tiny_causal.detector(**loud)
-    (phase,) = detector.phases(Material(clips))
+    (phase,) = detector.phases(DataSet(clips))
     draw = jax.jit(jax.vmap(phase.example, (None, 0)))
     made = jax.device_get(draw(phase.data, jax.random.split(jax.random.key(0), 200)))
     on, beginning = np.moveaxis(made.targets[:, 0], 2, 0) > 0

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from sedjax.detectors import Causal, Material, TwoStage
+from sedjax.detectors import Causal, DataSet, TwoStage
 from tests import tiny, tiny_causal
 
 
@@ -26,7 +26,7 @@ class GainedCausal(Causal):
 
 
 def first_example(detector):
-    phase = detector.phases(Material(tiny.CLIPS))[-1]
+    phase = detector.phases(DataSet(tiny.CLIPS))[-1]
     return phase, jax.jit(phase.example)(phase.data, jax.random.key(0))
 
 

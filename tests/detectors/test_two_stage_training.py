@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import ndimage
 
-from sedjax.detectors import Material, TwoStage
+from sedjax.detectors import DataSet, TwoStage
 from sedjax.networks.layers import BATCH_AXIS
 from tests import tiny
 from tests.tiny import RATE
@@ -18,7 +18,7 @@ DETECTOR = tiny.detector(
 
 
 def phases_of(detector):
-    return {phase.name: phase for phase in detector.phases(Material(CLIPS))}
+    return {phase.name: phase for phase in detector.phases(DataSet(CLIPS))}
 
 
 @pytest.fixture(scope="module")

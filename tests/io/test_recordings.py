@@ -5,18 +5,18 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sedjax.errors import SedjaxError
-from sedjax.events import Event, Passage
+from sedjax.events import Event, Segment
 from sedjax.io import recordings
 from sedjax.io.audio import open_audio, write_audio
 from sedjax.io.datasets import read_backgrounds
 from sedjax.io.recordings import (
     GUARD_SECONDS,
-    PASSAGE_SECONDS,
+    SEGMENT_SECONDS,
     Labelled,
     backgrounds_in,
     clips_in,
     open_labelled,
-    read_passages,
+    read_segments,
     warn_if_crowded,
 )
 from tests.tones import RATE, tone, write_folders
@@ -26,7 +26,7 @@ NOISE = np.random.default_rng(0).uniform(-0.5, 0.5, 100 * RATE).astype(np.float3
 
 
 def labelled_clips(folders, labels):
-    return [clips_in(read_passages(each, RATE), RATE) for each in open_labelled(folders, labels)]
+    return [clips_in(read_segments(each, RATE), RATE) for each in open_labelled(folders, labels)]
 
 
 def write_labels(path, rows):
@@ -80,18 +80,18 @@ def test_events_too_close_for_the_detector_are_warned_of(tmp_path, caplog, separ
     st.integers(100, len(NOISE)),
     st.lists(st.tuples(st.floats(0, 1), st.sampled_from([1, 50, 900, 30_000])), max_size=30),
 )
-def test_passages_make_up_the_recording_and_each_event_lies_whole_in_one(samples, places):
+def test_segments_make_up_the_recording_and_each_event_lies_whole_in_one(samples, places):
     firsts = [(round(place * (samples - 1)), length) for place, length in places]
     events = sorted(Event(at / RATE, min(at + n, samples) / RATE, str(n)) for at, n in firsts)
     source = open_audio(NOISE[:samples], RATE)
-    passages = read_passages([Labelled(source, events)], RATE)
-    assert_array_equal(np.concatenate([p.audio for p in passages]), source.read(RATE))
-    found = [(p, event) for p in passages for event in p.events]
+    segments = read_segments([Labelled(source, events)], RATE)
+    assert_array_equal(np.concatenate([p.audio for p in segments]), source.read(RATE))
+    found = [(p, event) for p in segments for event in p.events]
     assert [event.label for _, event in found] == [event.label for event in events]
     assert_allclose([np.add(e[:2], p.start) for p, e in found], [e[:2] for e in events], atol=1e-9)
     assert all(e.onset >= 0 and e.offset * RATE <= len(p.audio) + 1 for p, e in found)
-    empty = [len(p.audio) / RATE for p in passages if not p.events]
-    assert max(empty, default=0) <= 1.5 * PASSAGE_SECONDS[1]
+    empty = [len(p.audio) / RATE for p in segments if not p.events]
+    assert max(empty, default=0) <= 1.5 * SEGMENT_SECONDS[1]
 
 
 def test_silent_events_are_left_out_and_a_silent_class_is_named(caplog):
@@ -99,27 +99,27 @@ def test_silent_events_are_left_out_and_a_silent_class_is_named(caplog):
         open_audio(np.pad(LOW, (0, RATE)), RATE),
         [Event(0, 1, "a"), Event(1.5, 2, "a")],
     )
-    (passage,) = read_passages([Labelled(source, events)], RATE)
-    assert passage.events == events[:1] and "at 1.5 s" in caplog.text
+    (segment,) = read_segments([Labelled(source, events)], RATE)
+    assert segment.events == events[:1] and "at 1.5 s" in caplog.text
     with pytest.raises(SedjaxError, match=r"hush.*add"):
-        read_passages([Labelled(source, [events[0], Event(1.5, 2, "hush")])], RATE)
+        read_segments([Labelled(source, [events[0], Event(1.5, 2, "hush")])], RATE)
 
 
 def test_a_long_archive_keeps_every_event_and_a_spread_of_its_empty_time(monkeypatch):
     monkeypatch.setattr(recordings, "EMPTY_SECONDS", 50)
     source = open_audio(NOISE, RATE)
     sets = [Labelled(source, [Event(at, at + 1, "a") for at in range(5, 100, 40)])] * 4
-    passages = read_passages([*sets, Labelled(open_audio(NOISE[:RATE], RATE), [])], RATE)
-    assert sum(len(passage.events) for passage in passages) == 12
-    empty = [passage for passage in passages if not passage.events]
-    assert 30 <= sum(len(passage.audio) for passage in empty) / RATE <= 60
-    assert np.ptp([passage.start for passage in empty]) > 50
+    segments = read_segments([*sets, Labelled(open_audio(NOISE[:RATE], RATE), [])], RATE)
+    assert sum(len(segment.events) for segment in segments) == 12
+    empty = [segment for segment in segments if not segment.events]
+    assert 30 <= sum(len(segment.audio) for segment in empty) / RATE <= 60
+    assert np.ptp([segment.start for segment in empty]) > 50
 
 
 def test_background_is_the_long_stretches_that_no_event_is_near():
     events = [Event(2, 6, "long"), Event(3, 4, "inside"), Event(6.5, 7, "soon after")]
     audio, guard = NOISE[: 10 * RATE], round(GUARD_SECONDS * RATE)
-    found = backgrounds_in([Passage(audio, events, "a", 0), Passage(0 * audio, [], "b", 0)], RATE)
+    found = backgrounds_in([Segment(audio, events, "a", 0), Segment(0 * audio, [], "b", 0)], RATE)
     np.testing.assert_equal(found, [audio[: 2 * RATE - guard], audio[7 * RATE + guard :]])
 
 
@@ -136,16 +136,16 @@ def test_ignored_time_is_no_class_and_no_background(tmp_path):
     write_audio(tmp_path / "audio" / "a.wav", NOISE[: 12 * RATE], RATE)
     (tmp_path / "a.txt").write_text("0\t1\tx\n1\t10.5\tunsure\n")
     [recordings] = open_labelled([tmp_path / "audio"], tmp_path / "a.txt", ignore=["unsure"])
-    passages = read_passages(recordings, RATE)
-    assert list(clips_in(passages, RATE)) == ["x"]
-    spans = [np.add(span[:2], each.start) for each in passages for span in each.ignored]
-    assert_allclose(spans, [(1, 2), (10, 10.5)])  # the passages between hold nothing to learn
-    (background,) = backgrounds_in(passages, RATE)
-    assert_array_equal(background, passages[-1].audio[-round((1.5 - GUARD_SECONDS) * RATE) :])
+    segments = read_segments(recordings, RATE)
+    assert list(clips_in(segments, RATE)) == ["x"]
+    spans = [np.add(span[:2], each.start) for each in segments for span in each.ignored]
+    assert_allclose(spans, [(1, 2), (10, 10.5)])  # the segments between hold nothing to learn
+    (background,) = backgrounds_in(segments, RATE)
+    assert_array_equal(background, segments[-1].audio[-round((1.5 - GUARD_SECONDS) * RATE) :])
 
 
 def test_a_sound_that_outlasts_its_label_is_no_background():
     audio = 0.01 * NOISE[: 10 * RATE]
     audio[2 * RATE : 4 * RATE] += tone("low", 2)
-    found = backgrounds_in([Passage(audio, [Event(2, 2.2, "point")], "a", 0)], RATE)
+    found = backgrounds_in([Segment(audio, [Event(2, 2.2, "point")], "a", 0)], RATE)
     np.testing.assert_equal(found, [audio[: round((2 - GUARD_SECONDS) * RATE)], audio[4 * RATE :]])

@@ -10,7 +10,7 @@ from sedjax.detectors import SeedCnn
 from sedjax.errors import UsageError
 from sedjax.io.audio import write_audio
 from sedjax.metrics import score_events
-from sedjax.training.trials import GRID
+from sedjax.training.threshold_search import GRID
 from tests import tiny, tiny_causal, tiny_seed_cnn, tones
 from tests.tiny import RATE
 

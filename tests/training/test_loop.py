@@ -7,7 +7,7 @@ import numpy as np
 import optax
 from numpy.testing import assert_allclose
 
-from sedjax.detectors import Material
+from sedjax.detectors import DataSet
 from sedjax.networks.layers import BATCH_AXIS
 from sedjax.scenes import procedural_clips
 from sedjax.training.checkpoints import Checkpoints
@@ -22,7 +22,7 @@ def run_phases(weights, phases):
 
 def test_steps_agree_on_one_two_and_four_devices(model, use_devices):
     (phase,) = model.detector.phases(
-        Material(dict(reversed(procedural_clips(1, 16_000, 0).items())))
+        DataSet(dict(reversed(procedural_clips(1, 16_000, 0).items())))
     )
     sizes, results = [], []
 
@@ -45,7 +45,7 @@ def test_steps_agree_on_one_two_and_four_devices(model, use_devices):
 def test_a_phase_changes_its_own_parts_alone_with_a_batch_that_does_not_divide():
     detector = tones.ToneDetector(steps=7)
     before = detector.init(jax.random.key(0), 2)
-    head, _ = detector.phases(Material(tones.CLIPS))
+    head, _ = detector.phases(DataSet(tones.CLIPS))
     decaying = functools.partial(optax.adamw, weight_decay=0.1)
     head = dataclasses.replace(head, batch_size=9, optimiser=decaying)
     after, history = run_phases(before, [head])

@@ -10,7 +10,7 @@ import pytest
 import sedjax
 from sedjax.errors import SedjaxError, UsageError
 from sedjax.io.audio import write_audio
-from sedjax.training.trials import GRID
+from sedjax.training.threshold_search import GRID
 from tests import tiny, tones
 
 DETECTOR = tones.ToneDetector()

@@ -5,15 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sedjax.events import Event, Passage
-from sedjax.training.holding_out import (
+from sedjax.data.splits import (
     FEWEST_SOURCES,
     HELD_OUT,
     MOST_OF_A_CLASS,
     split_backgrounds,
     split_clips,
-    split_passages,
+    split_segments,
 )
+from sedjax.events import Event, Segment
 
 RATE = 10
 
@@ -49,36 +49,36 @@ def test_of_few_backgrounds_the_end_is_held_out_unless_a_part_would_be_short_or_
         np.testing.assert_equal(split_backgrounds([whole], RATE, seed=0), ([whole], []))
 
 
-def passages_of(recordings):
-    """A recording is a list of texts, whose letters are a passage's events."""
+def segments_of(recordings):
+    """A recording is a list of texts, whose letters are a segment's events."""
     return [
-        Passage(None, [Event(0, 1, label) for label in labels], str(source), start)
+        Segment(None, [Event(0, 1, label) for label in labels], str(source), start)
         for source, recording in enumerate(recordings)
         for start, labels in enumerate(recording)
     ]
 
 
-def counts(passages):
-    return Counter(event.label for passage in passages for event in passage.events)
+def counts(segments):
+    return Counter(event.label for segment in segments for event in segment.events)
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_recording_lies_on_one_side_and_the_only_one_of_a_class_is_trained_on(seed):
-    kept, held = split_passages(passages_of([["ab", "", "a"]] * 9 + [["c", "ac"], [""]]), seed)
-    assert not {passage.source for passage in kept} & {passage.source for passage in held}
+    kept, held = split_segments(segments_of([["ab", "", "a"]] * 9 + [["c", "ac"], [""]]), seed)
+    assert not {segment.source for segment in kept} & {segment.source for segment in held}
     assert counts(held) == {"a": 4, "b": 2}
 
 
 @given(st.lists(st.lists(st.text("abc", max_size=3), max_size=6), max_size=8), st.integers(0, 9))
-def test_no_passage_is_lost_and_every_class_keeps_most_of_its_events(recordings, seed):
-    passages = passages_of([*recordings, ["a"] * 3])
-    kept, held = split_passages(passages, seed)
-    assert sorted(p[2:] for p in kept + held) == [p[2:] for p in passages]
+def test_no_segment_is_lost_and_every_class_keeps_most_of_its_events(recordings, seed):
+    segments = segments_of([*recordings, ["a"] * 3])
+    kept, held = split_segments(segments, seed)
+    assert sorted(p[2:] for p in kept + held) == [p[2:] for p in segments]
     assert counts(held)
-    assert all(n <= MOST_OF_A_CLASS * counts(passages)[c] for c, n in counts(held).items())
+    assert all(n <= MOST_OF_A_CLASS * counts(segments)[c] for c, n in counts(held).items())
 
 
 def test_with_too_few_events_both_sides_get_all_and_it_is_said(caplog):
-    passages = passages_of([["a", "b"]])
-    assert split_passages(passages, seed=0) == (passages, passages)
+    segments = segments_of([["a", "b"]])
+    assert split_segments(segments, seed=0) == (segments, segments)
     assert "too few labelled events" in caplog.text

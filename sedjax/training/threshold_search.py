@@ -12,19 +12,19 @@ import jax
 import numpy as np
 from jaxtyping import Int
 
-from sedjax import chunks
 from sedjax.detection.decoding import Chunk, Events
 from sedjax.errors import SedjaxError
 from sedjax.events import Event, seconds_to_samples
-from sedjax.inference import Result, run_windows
+from sedjax.inference import chunks
+from sedjax.inference.batching import Result, run_windows
+from sedjax.inference.model import Model
 from sedjax.io.recordings import Labelled
 from sedjax.metrics import Counts, score_events
-from sedjax.model import Model
 
 GRID = np.round([*np.arange(0.1, 0.96, 0.025), 0.96, 0.97, 0.98, 0.99, 0.995, 0.999], 3)
 
 
-class Trials(NamedTuple):
+class Detections(NamedTuple):
     """For each recording, the true events, and what is found at each threshold of `GRID`."""
 
     truth: list[list[Event]]
@@ -32,8 +32,8 @@ class Trials(NamedTuple):
     hours: float
     ignored: list[Sequence[Event]]
 
-    def __or__(self, other: "Trials") -> "Trials":
-        return Trials(*map(operator.add, self, other))
+    def __or__(self, other: "Detections") -> "Detections":
+        return Detections(*map(operator.add, self, other))
 
     def at(self, places: dict[str, int]) -> list[list[Event]]:
         """The events when each class has the threshold at its place in the grid."""
@@ -98,7 +98,7 @@ def _by_class(times: Iterable[tuple[float, str]]) -> defaultdict[str, list[float
     return grouped
 
 
-def run_trials(model: Model, recordings: Iterable[Labelled]) -> Trials:
+def detect_at_every_threshold(model: Model, recordings: Iterable[Labelled]) -> Detections:
     """The network hears each recording once."""
     truth, ignored, durations = [], [], []
     starts: deque[tuple[int, float]] = deque()  # of the stretches under way, with their recording
@@ -125,7 +125,7 @@ def run_trials(model: Model, recordings: Iterable[Labelled]) -> Trials:
         for so_far, events in zip(found[number], each, strict=True):
             so_far += events
     seconds = sum(durations) - sum(map(_ignored_seconds, ignored))
-    return Trials(truth, found, max(seconds, 0) / 3600, ignored)
+    return Detections(truth, found, max(seconds, 0) / 3600, ignored)
 
 
 def _ignored_seconds(spans: Sequence[Event]) -> float:

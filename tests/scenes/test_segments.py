@@ -2,32 +2,32 @@ import jax
 import numpy as np
 import pytest
 
-from sedjax.events import Event, Passage
-from sedjax.scenes.passages import draw_passage, gather_stretches
+from sedjax.events import Event, Segment
 from sedjax.scenes.playback import REACH
+from sedjax.scenes.segments import draw_segment, gather_stretches
 from sedjax.scenes.tracks import Draws
 
 RATE, CROP, SPEED = 1000, 700, 1.09
 LEVELS = {"click": 1, "long": 2, "rare": 4}  # so that a sum tells which are on
 
 
-def passage(seconds, events):
+def segment(seconds, events):
     audio = np.zeros(round(seconds * RATE), np.float32)
     for onset, offset, label, _ in events:
         audio[round(onset * RATE) : round(offset * RATE)] += LEVELS[label]
-    return Passage(audio, events, "a.wav", 0.0)
+    return Segment(audio, events, "a.wav", 0.0)
 
 
 @pytest.fixture(scope="module")
 def drawn():
     clicks = [Event(at, at + 0.03, "click") for at in np.arange(0, 20, 0.25)]
-    passages = [
-        passage(20, sorted([*clicks, Event(3.1, 15, "long")])),
-        passage(30, []),
-        passage(0.3, [Event(0.1, 0.3, "rare")]),
+    segments = [
+        segment(20, sorted([*clicks, Event(3.1, 15, "long")])),
+        segment(30, []),
+        segment(0.3, [Event(0.1, 0.3, "rare")]),
     ]
-    stretches = gather_stretches(passages, list(LEVELS), RATE, CROP, SPEED)
-    draw = jax.vmap(lambda key, data: draw_passage(Draws(key), data, 3, SPEED, CROP), (0, None))
+    stretches = gather_stretches(segments, list(LEVELS), RATE, CROP, SPEED)
+    draw = jax.vmap(lambda key, data: draw_segment(Draws(key), data, 3, SPEED, CROP), (0, None))
     return jax.device_get(jax.jit(draw)(jax.random.split(jax.random.key(0), 600), stretches))
 
 
@@ -54,11 +54,11 @@ def test_a_rare_class_comes_far_more_often_than_its_share_of_the_time(drawn):
 
 
 def test_ignored_time_is_unknown_for_its_class_or_for_all():
-    heard = passage(6, [Event(0, 1, "click"), Event(2, 3, "long"), Event(4, 5, "rare")])
+    heard = segment(6, [Event(0, 1, "click"), Event(2, 3, "long"), Event(4, 5, "rare")])
     ignored = [Event(2, 3, "long"), Event(4, 5, ""), Event(0, 6, "not a class")]
     marked = heard._replace(events=heard.events[:1], ignored=ignored)
     stretches = gather_stretches([marked], list(LEVELS), RATE, CROP, SPEED)
-    draw = jax.vmap(lambda key, data: draw_passage(Draws(key), data, 3, SPEED, CROP), (0, None))
+    draw = jax.vmap(lambda key, data: draw_segment(Draws(key), data, 3, SPEED, CROP), (0, None))
     audio, placed = jax.device_get(
         jax.jit(draw)(jax.random.split(jax.random.key(0), 99), stretches)
     )

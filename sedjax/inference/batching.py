@@ -12,12 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from sedjax import chunks, devices
-from sedjax.chunks import Window
+from sedjax import devices
 from sedjax.detection.decoding import Chunk, Events
 from sedjax.detection.scores import Scores
 from sedjax.detectors.protocol import Detector, Tree, Weights, score_audio
 from sedjax.errors import SedjaxError
+from sedjax.inference import chunks
+from sedjax.inference.chunks import Window
 
 NO_AUDIO = np.zeros(0, np.float32)
 CPU_WINDOWS = 4  # that a CPU device takes in one call, in turn: more would mostly be padding

@@ -17,9 +17,8 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
-from sedjax import chunks, trees
-from sedjax.confidences import EventConfidences, Rows, StepConfidences
-from sedjax.denoising import denoised_blocks
+from sedjax import trees
+from sedjax.config import check_range, with_changes
 from sedjax.detection.counting import References
 from sedjax.detection.decoding import Events, Update
 from sedjax.detection.losses import detection_loss, event_arrays
@@ -29,11 +28,13 @@ from sedjax.detectors.protocol import Detector, Streaming, Tree, Weights, score_
 from sedjax.errors import SedjaxError, UsageError
 from sedjax.events import Event, samples_to_seconds
 from sedjax.features.fourier import check_floating, map_clips
-from sedjax.inference import Result, run_windows
+from sedjax.inference import chunks
+from sedjax.inference.batching import Result, run_windows
+from sedjax.inference.confidences import EventConfidences, Rows, StepConfidences
+from sedjax.inference.denoising import denoised_blocks
 from sedjax.io.audio import Source, open_audio
 from sedjax.io.model_folder import StoredModel, read_model, write_model
 from sedjax.scenes.bank import Clips
-from sedjax.settings import check_range, with_changes
 
 
 class Piece(NamedTuple):

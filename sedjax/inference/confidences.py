@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from sedjax.chunks import Window
 from sedjax.detection.decoding import Events
 from sedjax.detection.scores import Scores
 from sedjax.events import samples_to_seconds
+from sedjax.inference.chunks import Window
 
 ROWS_AT_ONCE = 4096
 

@@ -7,13 +7,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 import sedjax
-from sedjax import confidences
-from sedjax.chunks import Window
 from sedjax.detection.decoding import Events
 from sedjax.detection.scores import Scores
+from sedjax.inference import confidences
+from sedjax.inference.chunks import Window
 from tests import tiny, tiny_causal
 
-STORED = Path(__file__).parent / "formats" / "1"
+STORED = Path(__file__).parents[1] / "formats" / "1"
 
 
 def stretches_above(threshold, all_rows):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from sedjax.errors import SedjaxError
-from sedjax.events import Event, Survey, samples_to_seconds
+from sedjax.events import DataStatistics, Event, samples_to_seconds
 from sedjax.io.audio import Source
 from sedjax.io.recordings import Labelled, cut
 from sedjax.scenes.bank import event_spans
@@ -19,7 +19,7 @@ SPECTRUM_SAMPLES = 2**16
 Sample = tuple[str, np.ndarray, int]  # a class, one event's samples and their rate
 
 
-def survey_clips(clips: Mapping[str, Sequence[Source]]) -> Survey | None:
+def clip_statistics(clips: Mapping[str, Sequence[Source]]) -> DataStatistics | None:
     def samples() -> Iterator[Sample]:
         for label, sources in clips.items():
             for source in sources[:: -(-len(sources) // SOUNDS) or 1]:
@@ -30,7 +30,7 @@ def survey_clips(clips: Mapping[str, Sequence[Source]]) -> Survey | None:
     return _survey(samples())
 
 
-def survey_recordings(recordings: Sequence[Labelled]) -> Survey | None:
+def recording_statistics(recordings: Sequence[Labelled]) -> DataStatistics | None:
     def samples() -> Iterator[Sample]:
         taken: dict[str, int] = defaultdict(int)
         for source, events, _ in recordings:
@@ -52,7 +52,7 @@ def _sounds(source: Source, events: Sequence[Event]) -> list[np.ndarray]:
         return []
 
 
-def _survey(samples: Iterable[Sample]) -> Survey | None:
+def _survey(samples: Iterable[Sample]) -> DataStatistics | None:
     """None if nothing can be heard."""
     by_class, shapes = defaultdict(list), defaultdict(list)
     for label, sound, rate in samples:
@@ -67,7 +67,7 @@ def _survey(samples: Iterable[Sample]) -> Survey | None:
     rates, hertz, seconds = np.transpose([np.median(rows, axis=0) for rows in by_class.values()])
     spreads = [_spread(np.array(rows)) for rows in shapes.values() if len(rows) > 1]
     spread = float(np.median(spreads)) if spreads else None
-    return Survey(int(rates.max()), float(hertz.max()), seconds.tolist(), spread)
+    return DataStatistics(int(rates.max()), float(hertz.max()), seconds.tolist(), spread)
 
 
 def _shape(energy: np.ndarray, rate: int) -> np.ndarray:

@@ -11,9 +11,9 @@ from sedjax import devices
 from sedjax.archive import detect_files
 from sedjax.detection.decoding import decode_runs, no_open_event
 from sedjax.errors import SedjaxError
+from sedjax.inference.model import pieces_of_each
 from sedjax.io.audio import Source, open_audio, write_audio
 from sedjax.io.labels import read_labels
-from sedjax.model import pieces_of_each
 from tests import tones
 
 RATE, CHUNK = tones.RATE, 4000

@@ -11,6 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from sedjax import trees
+from sedjax.config import check_range
 from sedjax.detection.decoding import Events
 from sedjax.detectors.protocol import Streaming, Tree
 from sedjax.errors import SedjaxError, UsageError
@@ -21,11 +22,10 @@ from sedjax.events import (
     samples_to_seconds,
     seconds_to_samples,
 )
+from sedjax.inference.model import Model
 from sedjax.io.audio import limits
 from sedjax.io.audio.arrays import as_frames, to_float
 from sedjax.io.audio.source import warn_of_empty_bands
-from sedjax.model import Model
-from sedjax.settings import check_range
 
 KINDS = "end", "start"  # within a step, one event ends before the next starts
 # Two sizes are compiled: for keeping up with a sound card's blocks, and for catching up.

@@ -11,11 +11,11 @@ import numpy as np
 import soxr
 from jax import Array
 
-from sedjax import chunks
 from sedjax.detectors.protocol import Context, Detector, Weights, features_of
 from sedjax.errors import UsageError
 from sedjax.events import frames_to_samples, samples_to_frames, seconds_to_samples
 from sedjax.features.fourier import Framing, inverse_stft, stft
+from sedjax.inference import chunks
 from sedjax.io.audio import Source
 from sedjax.io.audio.writing import write_blocks
 

@@ -8,8 +8,8 @@ import pytest
 import soundfile
 from numpy.testing import assert_allclose
 
-from sedjax.denoising import denoised_blocks, write_denoised
 from sedjax.detectors import TwoStage, Weights
+from sedjax.inference.denoising import denoised_blocks, write_denoised
 from sedjax.io.audio import open_audio
 from tests import tiny
 

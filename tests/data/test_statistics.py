@@ -5,18 +5,18 @@ import numpy as np
 import pytest
 
 from sedjax import Event, open_audio, train
+from sedjax.config import chosen
+from sedjax.data.statistics import LONGEST_SECONDS, clip_statistics, recording_statistics
 from sedjax.detectors import Causal
 from sedjax.errors import UsageError
-from sedjax.events import Survey
+from sedjax.events import DataStatistics
 from sedjax.io.recordings import Labelled
-from sedjax.settings import chosen
-from sedjax.training.surveying import LONGEST_SECONDS, survey_clips, survey_recordings
 from tests import tiny
 
 BANDS = [(1000, 200), (8000, 3000), (44_100, 1000), (44_100, 15_000), (384_000, 110_000)]
 LENGTHS = [[0.005], [0.05], [0.05, LONGEST_SECONDS], [0.3], [1.0], [LONGEST_SECONDS]]
 SURVEYS = [
-    Survey(*band, seconds, spread)
+    DataStatistics(*band, seconds, spread)
     for band, seconds, spread in itertools.product(BANDS, LENGTHS, [None, 0.0, 20.0])
 ]
 
@@ -32,22 +32,22 @@ def suited(survey, **given):
 @pytest.mark.parametrize(("rate", "hertz"), BANDS)
 def test_clips_are_measured_at_their_own_rates_without_their_quiet_ends(rate, hertz):
     clips = {"click": [padded(hertz, 0.05, rate)], "hum": [padded(100, 2, 1000)] * 30}
-    survey = survey_clips(clips)
+    survey = clip_statistics(clips)
     assert (survey.sample_rate, survey.hertz) == (rate, pytest.approx(hertz, rel=0.05))
     assert survey.seconds == pytest.approx([0.05, 2], abs=0.003)
 
 
 def test_a_sound_of_minutes_counts_as_long_and_silence_as_nothing():
     long, silent = padded(100, 200, 1000), open_audio(np.zeros(900), 1000)
-    survey = survey_clips({"long": [silent, long], "silent": [silent], "none": []})
+    survey = clip_statistics({"long": [silent, long], "silent": [silent], "none": []})
     assert survey.seconds == pytest.approx([LONGEST_SECONDS], abs=0.3)
-    assert survey_clips({"silent": [silent]}) is None
+    assert clip_statistics({"silent": [silent]}) is None
 
 
 def test_recordings_are_measured_within_their_labels():
     audio = np.concatenate([tiny.tone(1800, 1), tiny.tone(900, 0.1), tiny.tone(300, 100)])
     events = [Event(1, 1.1, "short"), Event(1.1, 101, "long")]
-    survey = survey_recordings([Labelled(open_audio(audio, tiny.RATE), events)])
+    survey = recording_statistics([Labelled(open_audio(audio, tiny.RATE), events)])
     assert survey.hertz == pytest.approx(900, rel=0.05)
     assert survey.seconds == pytest.approx([0.1, LONGEST_SECONDS])
 
@@ -88,11 +88,11 @@ def test_the_preset_and_the_sounds_decide_only_what_the_user_left_open(monkeypat
     monkeypatch.setattr("sedjax.training.pipeline._fit_model", lambda *given: given)
     clips = {"bat": [padded(110_000, 0.05, 384_000)]}
     mine = Causal(resolution=0.005, steps=30, channels=Causal.channels, speed=Causal.speed)
-    detector, material, *_ = train(clips, detector=mine, preset="quick", settings={"delay": 0.07})
+    detector, data_set, *_ = train(clips, detector=mine, preset="quick", settings={"delay": 0.07})
     assert (detector.sample_rate, detector.stem_channels) == (384_000, 16)
     assert (detector.resolution, detector.delay, detector.steps) == (0.005, 0.07, 30)
     assert (detector.channels, detector.speed) == (Causal.channels, Causal.speed)
-    assert len(material.clips["bat"][0]) == 211_200
+    assert len(data_set.clips["bat"][0]) == 211_200
 
 
 def test_a_choice_is_an_argument_or_a_subclasss_own_default():

@@ -2,8 +2,8 @@ from dataclasses import dataclass
 
 import pytest
 
+from sedjax.config import check_ranges, ranged, with_changes
 from sedjax.errors import UsageError
-from sedjax.settings import check_ranges, ranged, with_changes
 
 
 @dataclass(frozen=True)

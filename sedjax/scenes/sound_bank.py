@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
-from sedjax.events import Passage, seconds_to_samples
+from sedjax.events import Segment, seconds_to_samples
 from sedjax.scenes.bank import ClipBank, Clips, event_spans, pack
 from sedjax.scenes.noises import coloured_noises, distractions, excerpts
 from sedjax.scenes.playback import REACH
@@ -17,15 +17,15 @@ OTHER_GROUPS = 4
 DISTRACTORS, EXCERPTS, MADE_UP, RECORDED = range(-OTHER_GROUPS, 0)  # the groups after the classes
 
 
-class Material(NamedTuple):
+class DataSet(NamedTuple):
     """What a detector learns from, at its own sample rate."""
 
     clips: Clips
     backgrounds: Sequence[np.ndarray] = ()
-    passages: Sequence[Passage] = ()  # the labelled recordings, if the clips were cut from some
+    segments: Sequence[Segment] = ()  # the labelled recordings, if the clips were cut from some
 
 
-class Ingredients(NamedTuple):
+class SoundBank(NamedTuple):
     """Clips in groups: the classes, then sounds that are no events, then backgrounds."""
 
     bank: ClipBank
@@ -41,13 +41,13 @@ class Ingredients(NamedTuple):
         return len(self.counts) - OTHER_GROUPS
 
 
-def gather_ingredients(material: Material, sample_rate: int) -> Ingredients:
+def sound_bank(data_set: DataSet, sample_rate: int) -> SoundBank:
     """A clip that was cut at its label is one event, and any other holds its `event_spans`."""
-    clips, backgrounds, passages = material
+    clips, backgrounds, segments = data_set
     noises = coloured_noises(sample_rate, seed=0)
     distractors, crowds = distractions(sample_rate, seed=0)
     groups = [
-        [piece for sound in members for piece in _pieces(sound, sample_rate, bool(passages))]
+        [piece for sound in members for piece in _pieces(sound, sample_rate, bool(segments))]
         for members in clips.values()
     ]
     others = [
@@ -62,9 +62,9 @@ def gather_ingredients(material: Material, sample_rate: int) -> Ingredients:
     counts = np.array([len(group) for group in groups], np.int32)
     onsets, offsets = np.array([(span.start, span.stop) for _, span in pieces], np.int32).T
     companions = np.zeros((len(pieces), -(-len(clips) // 8)), np.uint8)
-    for row, classes in zip(companions, _companions(passages, list(clips)), strict=False):
+    for row, classes in zip(companions, _companions(segments, list(clips)), strict=False):
         row[:] = np.packbits(classes)
-    return Ingredients(
+    return SoundBank(
         bank=pack(sounds, gap=2 * REACH),
         firsts=np.cumsum(counts, dtype=np.int32) - counts,
         counts=counts,
@@ -75,12 +75,12 @@ def gather_ingredients(material: Material, sample_rate: int) -> Ingredients:
     )
 
 
-def lone_clips(material: Material) -> Clips:
+def lone_clips(data_set: DataSet) -> Clips:
     """Those in which no other class may sound; all of a class that has none."""
-    clips, _, passages = material
-    if not passages:
+    clips, _, segments = data_set
+    if not segments:
         return clips
-    rows, lone = _companions(passages, list(clips)), {}
+    rows, lone = _companions(segments, list(clips)), {}
     for number, (label, members) in enumerate(clips.items()):
         alone = [sound for sound in members if not np.delete(next(rows), number).any()]
         lone[label] = alone or list(members)
@@ -88,15 +88,15 @@ def lone_clips(material: Material) -> Clips:
 
 
 def _companions(
-    passages: Sequence[Passage], classes: Sequence[str]
+    segments: Sequence[Segment], classes: Sequence[str]
 ) -> Iterator[Bool[np.ndarray, " classes"]]:
     """For each labelled event, class by class: the classes of the other labels that overlap it."""
     numbers = {label: number for number, label in enumerate(classes)}
     found: dict[str, list[set[str]]] = {label: [] for label in classes}
-    for passage in passages:
-        marks = [*passage.events, *passage.ignored]
+    for segment in segments:
+        marks = [*segment.events, *segment.ignored]
         onsets, offsets = np.reshape([mark[:2] for mark in marks], (-1, 2)).T
-        for place, (onset, offset, label, _) in enumerate(passage.events):
+        for place, (onset, offset, label, _) in enumerate(segment.events):
             (others,) = np.nonzero((onsets < offset) & (offsets > onset))
             found[label].append({marks[other].label for other in others if other != place})
     for labels in itertools.chain(*found.values()):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sedjax.events import Passage, seconds_to_samples
+from sedjax.events import Segment, seconds_to_samples
 from sedjax.io.datasets import SILENCE
 from sedjax.scenes.bank import Clips
 
@@ -63,25 +63,25 @@ def split_backgrounds(
     return kept, held
 
 
-def split_passages(passages: Sequence[Passage], seed: int) -> tuple[list[Passage], list[Passage]]:
-    """Whole recordings, or single passages if that fails. Every class keeps most of its events."""
-    totals = Counter(event.label for passage in passages for event in passage.events)
+def split_segments(segments: Sequence[Segment], seed: int) -> tuple[list[Segment], list[Segment]]:
+    """Whole recordings, or single segments if that fails. Every class keeps most of its events."""
+    totals = Counter(event.label for segment in segments for event in segment.events)
     by_source = defaultdict(list)
-    for number, passage in enumerate(passages):
-        by_source[passage.source].append(number)
+    for number, segment in enumerate(segments):
+        by_source[segment.source].append(number)
     whole = list(by_source.values()) if len(by_source) >= FEWEST_SOURCES else []
-    for groups in whole, [[number] for number in range(len(passages))]:
+    for groups in whole, [[number] for number in range(len(segments))]:
         held: set[int] = set()
         taken: Counter[str] = Counter()
         for index in np.random.default_rng(seed).permutation(len(groups)):
-            more = taken + Counter(e.label for n in groups[index] for e in passages[n].events)
+            more = taken + Counter(e.label for n in groups[index] for e in segments[n].events)
             spared = all(count <= MOST_OF_A_CLASS * totals[label] for label, count in more.items())
-            if spared and (more != taken or len(held) < HELD_OUT * len(passages)):
+            if spared and (more != taken or len(held) < HELD_OUT * len(segments)):
                 held, taken = held.union(groups[index]), more
             if taken.total() >= HELD_OUT * totals.total():
                 break
         if taken:
-            kept = [passage for number, passage in enumerate(passages) if number not in held]
-            return kept, [passages[number] for number in sorted(held)]
+            kept = [segment for number, segment in enumerate(segments) if number not in held]
+            return kept, [segments[number] for number in sorted(held)]
     _warn_of_too_few("labelled events")
-    return list(passages), list(passages)
+    return list(segments), list(segments)

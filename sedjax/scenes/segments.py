@@ -9,14 +9,14 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float, Int
 
-from sedjax.events import Event, Passage, seconds_to_samples
+from sedjax.events import Event, Segment, seconds_to_samples
 from sedjax.scenes.bank import pack
 from sedjax.scenes.playback import BLOCK, REACH, advance_at, play
 from sedjax.scenes.tracks import Draws, Placed
 
 
 class Stretches(NamedTuple):
-    """The passages end to end, and the events that a crop from each stretch of them can meet."""
+    """The segments end to end, and the events that a crop from each stretch of them can meet."""
 
     samples: Float[np.ndarray, " samples"]
     shares: Float[np.ndarray, " stretches"]  # cumulative chances
@@ -25,10 +25,10 @@ class Stretches(NamedTuple):
 
 
 def gather_stretches(
-    passages: Sequence[Passage], classes: Sequence[str], sample_rate: int, crop: int, speed: float
+    segments: Sequence[Segment], classes: Sequence[str], sample_rate: int, crop: int, speed: float
 ) -> Stretches:
     """Stretches of `crop` samples. Half the chance is even in time, and half even over classes."""
-    bank = pack({"": [passage.audio for passage in passages]})
+    bank = pack({"": [segment.audio for segment in segments]})
     numbers = {"": -1} | {label: number for number, label in enumerate(classes)}
     reach = crop + (crop // BLOCK + 1) * math.ceil(speed * BLOCK) + 2 * REACH
     count = -(-int(bank.starts[-1] + bank.lengths[-1]) // crop)
@@ -45,8 +45,8 @@ def gather_stretches(
             row[: len(found)] = np.reshape(found, (-1, 3))
         return table
 
-    events = met([passage.events for passage in passages])
-    ignored = met([passage.ignored for passage in passages])
+    events = met([segment.events for segment in segments])
+    ignored = met([segment.ignored for segment in segments])
     real = events[..., 1] > events[..., 0]
     rarity = (
         real / np.maximum(np.bincount(events[real, 2], minlength=len(classes)), 1)[events[..., 2]]
@@ -56,7 +56,7 @@ def gather_stretches(
     return Stretches(samples, (shares / shares[-1]).astype(np.float32), events, ignored)
 
 
-def draw_passage(
+def draw_segment(
     draws: Draws, stretches: Stretches, classes: int, speed: float, crop: int
 ) -> tuple[Float[Array, " samples"], Placed]:
     stretch = jnp.searchsorted(stretches.shares, draws.between(), method="compare_all")

@@ -1,0 +1,32 @@
+"""Forms of an operation that only a CPU is quicker at, and the one switch that chooses them.
+
+Each gives the result of the plain form that accelerators take, to rounding.
+"""
+
+import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import jax
+from jax import lax
+
+# A user context is part of the key of every compiled program, so no stale one is used.
+_enabled = jax.make_user_context(os.environ.get("SEDJAX_CPU_KERNELS") != "0")
+
+
+def cpu_kernels(enabled: bool) -> AbstractContextManager[Any]:
+    """Within `cpu_kernels(False)`, a CPU runs the programs that an accelerator would."""
+    return _enabled(enabled)
+
+
+def on_cpu() -> bool:
+    """For the host's choices, such as the size of a batch."""
+    return _enabled.value and jax.default_backend() == "cpu"
+
+
+def by_platform(*arguments: Any, cpu: Callable[..., Any], plain: Callable[..., Any]) -> Any:
+    """Apply the form that suits the platform for which the program is compiled."""
+    if not _enabled.value:
+        return plain(*arguments)
+    return lax.platform_dependent(*arguments, cpu=cpu, default=plain)
