@@ -85,14 +85,13 @@ def model_folder(model, tmp_path_factory):
     return path
 
 
-@pytest.fixture(params=["cpu", "default"])
-def lowering(request, monkeypatch):
-    """Take the CPU's, then the accelerators', branch in functions that are not yet traced."""
+@pytest.fixture(params=["cpu", "plain"])
+def lowering(request):
+    """Run the test with the CPU's kernels, and then with the forms that accelerators take."""
+    from sedjax.networks.kernels import cpu_kernels
 
-    def choose(*arguments, **branches):
-        return branches.get(request.param, branches["default"])(*arguments)
-
-    monkeypatch.setattr("jax.lax.platform_dependent", choose)
+    with cpu_kernels(request.param == "cpu"):
+        yield request.param
 
 
 @pytest.fixture

@@ -9,6 +9,8 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
+from sedjax.networks.kernels import by_platform
+
 CPU_FEATURES = 32  # a CPU convolves for fewer features no faster than for this many
 TILE_POSITIONS = 1024  # whose 3 x 3 neighbourhoods fit in cache together
 
@@ -30,7 +32,7 @@ def _in_groups(maps: Maps, kernel: Kernel, group: int = 1) -> Outputs:
 def _convolve(maps: Maps, kernel: Kernel) -> Outputs:
     most = min(CPU_FEATURES // kernel.shape[-1], 4)
     on_cpu = partial(_in_groups, group=_largest_divisor(maps.shape[2], most))
-    return lax.platform_dependent(maps, kernel, cpu=on_cpu, default=_in_groups)
+    return by_platform(maps, kernel, cpu=on_cpu, plain=_in_groups)
 
 
 def _largest_divisor(number: int, most: int) -> int:
@@ -79,7 +81,7 @@ def _backward(saved: tuple[Array, Array], cotangent: Outputs) -> tuple[Array, Ar
 
     return (
         _convolve(cotangent, kernel[::-1, ::-1].swapaxes(2, 3)),
-        lax.platform_dependent(maps, cotangent, cpu=_kernel_gradient, default=by_convolution),
+        by_platform(maps, cotangent, cpu=_kernel_gradient, plain=by_convolution),
     )
 
 

@@ -9,6 +9,8 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
+from sedjax.networks.kernels import by_platform
+
 Images = Float[Array, "channels height width batch"]
 Kernel = Float[Array, "size size channels features"]
 
@@ -54,6 +56,6 @@ class ConvReluPool(nn.Module):
         kernel = self.param("kernel", nn.initializers.he_uniform(), shape)
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
         images = images[:, : height // 2 * 2, : width // 2 * 2]
-        corners = lax.platform_dependent(images, kernel, cpu=_by_matmul, default=_by_convolution)
+        corners = by_platform(images, kernel, cpu=_by_matmul, plain=_by_convolution)
         a, b, c, d = (nn.relu(corner + bias[:, None, None, None]) for corner in corners)
         return (a + b + c + d) / 4

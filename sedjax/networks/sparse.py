@@ -7,6 +7,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Shaped
 
+from sedjax.networks.kernels import by_platform
+
 CPU_BATCH = 16
 
 
@@ -25,7 +27,5 @@ def map_valid(
         )
         return results.reshape(-1, results.shape[-1])[jnp.cumsum(valid) - 1]
 
-    results = lax.platform_dependent(
-        items, valid, cpu=in_batches, default=lambda items, _: function(items)
-    )
+    results = by_platform(items, valid, cpu=in_batches, plain=lambda items, _: function(items))
     return jnp.where(valid[:, None], results, 0)

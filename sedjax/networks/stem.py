@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
+from sedjax.networks.kernels import by_platform
+
 LAYERS = 3
 BAND_POOL = 2**LAYERS
 TAPS = 3  # in time, of the first layer
@@ -74,4 +76,4 @@ class Stem(nn.Module):
             layers.append((kernel.reshape(4, taps, inputs, -1).swapaxes(0, 1), bias))
         if len(views) <= 8 * TILE_STEPS:
             return _whole(views, layers)
-        return lax.platform_dependent(views, layers, cpu=_in_tiles, default=_whole)
+        return by_platform(views, layers, cpu=_in_tiles, plain=_whole)

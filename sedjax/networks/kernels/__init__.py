@@ -4,8 +4,8 @@ Each gives the result of the plain form that accelerators take, to rounding.
 """
 
 import os
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import jax
@@ -15,9 +15,15 @@ from jax import lax
 _enabled = jax.make_user_context(os.environ.get("SEDJAX_CPU_KERNELS") != "0")
 
 
-def cpu_kernels(enabled: bool) -> AbstractContextManager[Any]:
-    """Within `cpu_kernels(False)`, a CPU runs the programs that an accelerator would."""
-    return _enabled(enabled)
+@contextmanager
+def cpu_kernels(enabled: bool) -> Iterator[None]:
+    """Within `cpu_kernels(False)`, a CPU runs an accelerator's programs, in every thread."""
+    before = _enabled.value
+    _enabled.set_global(enabled)
+    try:
+        yield
+    finally:
+        _enabled.set_global(before)
 
 
 def on_cpu() -> bool:
