@@ -1,4 +1,4 @@
-"""Paper A's two ways to choose the frames that get classified."""
+"""Paper A's two ways to choose the candidate frames that get classified, which it calls seeds."""
 
 from functools import partial
 

@@ -125,7 +125,7 @@ def soft_shape_seeds(
     temperature: Number,
     reach: int,
 ) -> Float[Array, " frames"]:
-    """`shape_seeds`: how much of a seed each frame is."""
+    """`shape_seeds`: how much of a candidate each frame is."""
     lags = _lags(reach + 1)
     envelope = soft_box_filter(energy, box, temperature, reach)
     slope = _filter(energy, _box(lags, box, temperature) - _box(lags - 1, box, temperature))

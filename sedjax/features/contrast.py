@@ -9,19 +9,19 @@ from sedjax.roots import safe_sqrt
 
 
 def step_sums(
-    bands: Float[Array, "steps frames bands"], heard: Bool[Array, "steps frames"]
+    bands: Float[Array, "steps frames bands"], mask: Bool[Array, "steps frames"]
 ) -> Float[Array, "steps bands+1"]:
-    """The roots of each step's heard frames, and then their number, to be summed over the past.
+    """The roots of each step's frames in `mask`, and then their number, to be summed over the past.
 
     Roots, so that a loud event does not hide what follows it.
     """
     roots = jnp.pad(safe_sqrt(bands), ((0, 0), (0, 0), (0, 1)), constant_values=1)
-    return jnp.where(heard[..., None], roots, 0).sum(axis=1)
+    return jnp.where(mask[..., None], roots, 0).sum(axis=1)
 
 
 def relative_views(
     bands: Float[Array, "steps frames bands"],
-    heard: Bool[Array, "steps frames"],
+    mask: Bool[Array, "steps frames"],
     recent: Float[Array, "steps bands+1"],
     highest: Float[Array, "steps bands+1"],
 ) -> Float[Array, "steps bands views"]:
@@ -45,6 +45,6 @@ def relative_views(
     peaks = jnp.maximum(jnp.log((highest[:, None, :-1] / bands.shape[1]) ** 2 + floor) - base, 0)
     novelty = jnp.maximum(contrast.max(axis=1, keepdims=True) - peaks, 0)
     views = jnp.concatenate([shape, contrast, peaks / 2, novelty], axis=1)
-    whole = heard.all(axis=1, keepdims=True)
-    known = jnp.concatenate([heard, heard, whole, whole], axis=1)
+    whole = mask.all(axis=1, keepdims=True)
+    known = jnp.concatenate([mask, mask, whole, whole], axis=1)
     return jnp.where(known[..., None], views, 0).swapaxes(1, 2)

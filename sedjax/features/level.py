@@ -19,10 +19,10 @@ def silence_under(level: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
 
 
 def local_mean(
-    values: Float[Array, "frames width"], present: Bool[Array, " frames"], reach: int
+    values: Float[Array, "frames width"], mask: Bool[Array, " frames"], reach: int
 ) -> Float[Array, "frames width"]:
-    """The mean of the `present` frames under a triangle that reaches `reach` blocks either way."""
-    weighted = jnp.where(present[:, None], jnp.pad(values, ((0, 0), (0, 1)), constant_values=1), 0)
+    """The mean of the frames in `mask`, under a triangle of `reach` blocks either way."""
+    weighted = jnp.where(mask[:, None], jnp.pad(values, ((0, 0), (0, 1)), constant_values=1), 0)
     blocks = weighted.reshape(-1, BLOCK, weighted.shape[1]).sum(axis=1)
     padded = jnp.pad(blocks, ((reach, reach), (0, 0)))
     sums: Any = sum(
@@ -33,11 +33,11 @@ def local_mean(
 
 
 def local_level(
-    magnitudes: Float[Array, "frames bins"], present: Bool[Array, " frames"], reach: int
+    magnitudes: Float[Array, "frames bins"], mask: Bool[Array, " frames"], reach: int
 ) -> Float[Array, "frames 1"]:
     """A geometric mean over time, so that a short loud event hardly moves it."""
     loudness = magnitudes.mean(axis=1, keepdims=True)
-    peaks = jnp.where(present[:, None], loudness, 0).reshape(-1, BLOCK).max(axis=1)
+    peaks = jnp.where(mask[:, None], loudness, 0).reshape(-1, BLOCK).max(axis=1)
     loudest = lax.reduce_window(peaks, -jnp.inf, lax.max, (2 * reach + 1,), (1,), "SAME")
     floor = jnp.repeat(silence_under(loudest), BLOCK)[:, None]
-    return jnp.exp(local_mean(jnp.log(loudness + floor), present, reach))
+    return jnp.exp(local_mean(jnp.log(loudness + floor), mask, reach))

@@ -9,17 +9,17 @@ from sedjax.detection.peaks import Peaks
 FRAMES, CAPACITY, LEAD = 50, 6, 3
 
 
-def extents(active, seeds, gap):
-    frames = np.pad(np.array(seeds, np.int32), (0, CAPACITY - len(seeds)))
-    found = seed_extents(active, Peaks(frames, np.arange(CAPACITY) < len(seeds)), gap, LEAD)
-    return np.transpose(found)[: len(seeds)].tolist()
+def extents(active, candidates, gap):
+    frames = np.pad(np.array(candidates, np.int32), (0, CAPACITY - len(candidates)))
+    found = seed_extents(active, Peaks(frames, np.arange(CAPACITY) < len(candidates)), gap, LEAD)
+    return np.transpose(found)[: len(candidates)].tolist()
 
 
-def plain_extents(active, seeds, gap):
-    sounding = np.union1d(np.flatnonzero(active), seeds)
+def plain_extents(active, candidates, gap):
+    sounding = np.union1d(np.flatnonzero(active), candidates)
     result = []
     for run in np.split(sounding, np.flatnonzero(np.diff(sounding) - 1 > gap) + 1):
-        if inside := [seed for seed in seeds if seed in run]:
+        if inside := [frame for frame in candidates if frame in run]:
             takeovers = [max(b - LEAD, a + 1) for a, b in pairwise(inside)]
             result += map(list, zip([run[0], *takeovers], [*takeovers, run[-1] + 1], strict=True))
     return result
@@ -31,9 +31,9 @@ def test_a_run_bridges_pauses_up_to_the_gap_and_no_longer():
 
 
 @pytest.mark.parametrize("gap", [0, 2, 70])
-def test_extents_are_the_runs_around_the_seeds(gap):
+def test_extents_are_the_runs_around_the_candidate_frames(gap):
     random = np.random.default_rng(gap)
     for _ in range(200):
         active = random.random(FRAMES) < random.choice([0, 0.2, 0.6, 1])
-        seeds = sorted(random.choice(FRAMES, random.integers(1, CAPACITY + 1), replace=False))
-        assert extents(active, seeds, gap) == plain_extents(active, seeds, gap)
+        candidates = sorted(random.choice(FRAMES, random.integers(1, CAPACITY + 1), replace=False))
+        assert extents(active, candidates, gap) == plain_extents(active, candidates, gap)

@@ -10,7 +10,7 @@ FRAMES = np.arange(10 * BLOCK)
 
 
 @pytest.mark.parametrize("reach", [1, 12])
-def test_the_local_mean_weighs_the_present_frames_by_a_triangle_of_blocks(reach):
+def test_the_local_mean_weighs_the_frames_in_the_mask_by_a_triangle_of_blocks(reach):
     values, mean = noise(len(FRAMES), 3), jax.jit(local_mean, static_argnums=2)
     triangles = np.maximum(0, reach + 1 - np.abs(FRAMES[:, None] // BLOCK - FRAMES // BLOCK))
     for length in (len(FRAMES), 3 * BLOCK + 1, 1, 0):
