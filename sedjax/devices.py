@@ -13,16 +13,13 @@ from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from sedjax.errors import SedjaxError, UsageError
+from sedjax.networks.kernels import on_cpu
 from sedjax.networks.layers import BATCH_AXIS
 
 SPLIT, WHOLE = PartitionSpec(BATCH_AXIS), PartitionSpec()
 ADDRESS, HOSTS, HOST = "JAX_COORDINATOR_ADDRESS", "JAX_NUM_PROCESSES", "JAX_PROCESS_ID"
 PREEMPTION = "jax_enable_preemption_service"
 SMALLEST_MESSAGE = 1024  # bytes or indices; sizes double from here, so few programs are compiled
-
-
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
 
 
 def available() -> int:

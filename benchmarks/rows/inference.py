@@ -15,9 +15,9 @@ from peers.tensors import DEVICE, tensor
 from results import Result, Setup
 from rows.common import in_parts, spread
 
-from sedjax import devices
 from sedjax.detectors import Causal, SeedCnn, TwoStage, Weights
 from sedjax.detectors.protocol import features_of
+from sedjax.networks.kernels import on_cpu
 
 CLASSES = 6
 
@@ -46,7 +46,7 @@ def _race(
         def one(item: tuple) -> jax.Array:
             return of_one(weights, *item)
 
-        return jax.lax.map(one, batch) if devices.on_cpu() else jax.vmap(one)(batch)
+        return jax.lax.map(one, batch) if on_cpu() else jax.vmap(one)(batch)
 
     inputs = jax.tree.map(np.array, inputs)
     count, in_torch = len(inputs[0]), jax.tree.map(tensor, inputs)

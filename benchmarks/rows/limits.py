@@ -11,7 +11,7 @@ from peers.tensors import DEVICE, tensor
 from results import Result, Setup
 from rows.common import spread
 
-from sedjax import devices
+from sedjax.networks.kernels import on_cpu
 
 FFT, TILE = 512, 128
 
@@ -41,7 +41,7 @@ def matmul(setup: Setup, size: int) -> Result:
 
 def fft(setup: Setup, count: int) -> Result:
     """One tile again and again, so that it stays in a CPU's cache. 2.5 n log2 n FLOPs each."""
-    tile = _noise(TILE if devices.on_cpu() else count // 2, FFT)
+    tile = _noise(TILE if on_cpu() else count // 2, FFT)
     turns, pair = count // len(tile), tensor([tile] * 2)
 
     def in_jax(_: None, tiles: jax.Array) -> jax.Array:

@@ -13,6 +13,7 @@ from jaxtyping import Complex, Float, Int, Num
 
 from sedjax.errors import UsageError
 from sedjax.events import frames_to_samples, samples_to_frames
+from sedjax.networks.kernels import by_platform
 
 # FFT input of one tile on a CPU. It stays in cache, and XLA does not pass it between threads.
 TILE_SAMPLES = 2**14
@@ -94,12 +95,12 @@ class Tiles:
         inside = jnp.clip(start, 0, len(self._audio) - self._span)
         return lax.dynamic_slice_in_dim(self._audio, inside, self._span), inside - start
 
-    def _shifted(self, heard: Float[Array, " span"], by: Int[Array, ""]) -> Float[Array, " span"]:
+    def _shifted(self, nearest: Float[Array, " span"], by: Int[Array, ""]) -> Float[Array, " span"]:
         """Into padding at the ends, which spares the whole audio a padded copy."""
         margin = self.framing.fft
-        beyond = jnp.where(by > 0, heard[0], heard[-1]) if self.framing.holds_ends else 0
-        padding = jnp.full(margin + self._span + margin, beyond, heard.dtype)
-        return lax.dynamic_update_slice_in_dim(padding, heard, margin + by, 0)[margin:-margin]
+        beyond = jnp.where(by > 0, nearest[0], nearest[-1]) if self.framing.holds_ends else 0
+        padding = jnp.full(margin + self._span + margin, beyond, nearest.dtype)
+        return lax.dynamic_update_slice_in_dim(padding, nearest, margin + by, 0)[margin:-margin]
 
     def segment(self, tile: Int[Array, ""]) -> Float[Array, " span"]:
         return self._shifted(*self._read(tile))
@@ -110,8 +111,8 @@ class Tiles:
             return function(self.segment(jnp.int32(0)))[: self.frames]
 
         def of_tile(turn: tuple[Array, Array]) -> Array:
-            heard, by = self._read(turn[0])
-            return function(self._shifted(_with_derivative_of(heard, turn[1]), by))
+            nearest, by = self._read(turn[0])
+            return function(self._shifted(_with_derivative_of(nearest, turn[1]), by))
 
         # Read in the loop, each tile's gradient would be as long as the whole audio.
         tiles = jnp.arange(self.count)
@@ -144,10 +145,10 @@ def map_tiles(
     def in_tiles(audio: Array, most: int) -> Array:
         return Tiles(audio, framing, max(1, most)).map(function)
 
-    return lax.platform_dependent(
+    return by_platform(
         audio,
         cpu=partial(in_tiles, most=TILE_SAMPLES // framing.fft),
-        default=partial(in_tiles, most=len(audio)),
+        plain=partial(in_tiles, most=len(audio)),
     )
 
 
@@ -163,9 +164,7 @@ def map_clips(function: Callable[[Array], Any], audio: Num[Array, "*batch sample
     if audio.ndim == 1:
         return function(audio)
     clips = audio.reshape(int(np.prod(audio.shape[:-1])), audio.shape[-1])
-    result = lax.platform_dependent(
-        clips, cpu=partial(lax.map, function), default=jax.vmap(function)
-    )
+    result = by_platform(clips, cpu=partial(lax.map, function), plain=jax.vmap(function))
     return jax.tree.map(lambda leaf: leaf.reshape(*audio.shape[:-1], *leaf.shape[1:]), result)
 
 

@@ -19,6 +19,7 @@ from sedjax.detectors.protocol import Detector, Tree, Weights, score_audio
 from sedjax.errors import SedjaxError
 from sedjax.inference import chunks
 from sedjax.inference.chunks import Window
+from sedjax.networks.kernels import on_cpu
 
 NO_AUDIO = np.zeros(0, np.float32)
 CPU_WINDOWS = 4  # that a CPU device takes in one call, in turn: more would mostly be padding
@@ -105,10 +106,10 @@ class _Run:
             if isinstance(item, Window):
                 shapes[len(item.audio)].append((place, item))
                 items[place] = item._replace(audio=NO_AUDIO)
-        program, batches = _program(self._detector, self._count, devices.on_cpu()), []
+        program, batches = _program(self._detector, self._count, on_cpu()), []
         for samples, waiting in shapes.items():
             each = max(1, round(self._room / samples))
-            size = self._count * (min(each, CPU_WINDOWS) if devices.on_cpu() else each)
+            size = self._count * (min(each, CPU_WINDOWS) if on_cpu() else each)
             for first in range(0, len(waiting), size):
                 places, windows = zip(*waiting[first : first + size], strict=True)
                 batch = _stack(windows, size, self._count)

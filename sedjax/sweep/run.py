@@ -11,6 +11,7 @@ from sedjax import devices
 from sedjax.errors import UsageError
 from sedjax.events import samples_to_seconds, seconds_to_samples
 from sedjax.inference.model import Model
+from sedjax.networks.kernels import on_cpu
 from sedjax.scenes.bank import Clips, audible_span, pack
 from sedjax.scenes.recipes import SceneSettings, scene_bank
 from sedjax.sweep.results import LONGEST_DELAY_MS, Conditions, SweepResult
@@ -37,7 +38,7 @@ def run_sweep(
     if unknown := [name for name in variants if name not in model.detector.variants]:
         raise UsageError(f"{model.detector.name} has no front end {unknown[0]!r}")
     samples = seconds_to_samples(scenes.duration, model.sample_rate)
-    plan = Plan(model.detector, variants, samples, scenes.events, devices.on_cpu())
+    plan = Plan(model.detector, variants, samples, scenes.events, on_cpu())
     hosts = jax.process_count()
     count = min(devices.available(), math.ceil(scenes.scenes / hosts))
     most = max(1, ROUND_SAMPLES // (samples * len(conditions.keeps) * len(conditions.snrs)))

@@ -15,6 +15,7 @@ from jax.flatten_util import ravel_pytree
 from sedjax import devices
 from sedjax.detectors.protocol import Phase, Tree, Weights
 from sedjax.errors import SedjaxError
+from sedjax.networks.kernels import on_cpu
 from sedjax.networks.layers import BATCH_AXIS
 from sedjax.training.checkpoints import Checkpoints
 
@@ -67,13 +68,13 @@ def run(
     at_once = phase.batch_size // phase.splits
     count = devices.sharing_evenly(at_once)
     used = count * jax.process_count()
-    if used < jax.device_count() and not devices.on_cpu():  # spare cores still lend their threads
+    if used < jax.device_count() and jax.default_backend() != "cpu":  # spare cores lend threads
         logger.warning(
             "using %d of %d devices, as a batch goes through %d at a time",
             *(used, jax.device_count(), at_once),
         )
     share = at_once // used
-    if phase.independent and devices.on_cpu() and share > 2 * CPU_SHARE and not share % CPU_SHARE:
+    if phase.independent and on_cpu() and share > 2 * CPU_SHARE and not share % CPU_SHARE:
         phase = dataclasses.replace(phase, splits=phase.splits * share // CPU_SHARE)
         share = CPU_SHARE
     steps = devices.parallel(partial(_steps, phase, share), count)

@@ -14,6 +14,7 @@ from sedjax.errors import SedjaxError
 from sedjax.inference.model import pieces_of_each
 from sedjax.io.audio import Source, open_audio, write_audio
 from sedjax.io.labels import read_labels
+from sedjax.networks.kernels import cpu_kernels
 from tests import tones
 
 RATE, CHUNK = tones.RATE, 4000
@@ -68,7 +69,7 @@ def batches(monkeypatch):
 
 @pytest.mark.parametrize(("count", "on_cpu"), [(1, True), (2, True), (4, True), (2, False)])
 def test_recordings_that_share_devices_get_what_each_gets_alone(
-    tone_model, use_devices, monkeypatch, batches, count, on_cpu
+    tone_model, use_devices, batches, count, on_cpu
 ):
     model = dataclasses.replace(tone_model, detector=Overlapping())
     sources = [open_audio(audio, RATE) for audio, _ in RECORDINGS]
@@ -77,8 +78,8 @@ def test_recordings_that_share_devices_get_what_each_gets_alone(
     batches.clear()
 
     use_devices(count)
-    monkeypatch.setattr(devices, "on_cpu", lambda: on_cpu)
-    shared = [list(pieces) for pieces in pieces_of_each(model, sources, CHUNK)]
+    with cpu_kernels(on_cpu):
+        shared = [list(pieces) for pieces in pieces_of_each(model, sources, CHUNK)]
     assert {len(batch) for batch in batches} == {count}
     assert max(max(batch.values()) for batch in batches) == 4
     for pieces, [whole], (_, truth) in zip(shared, alone, RECORDINGS, strict=True):

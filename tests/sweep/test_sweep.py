@@ -9,6 +9,7 @@ import pytest
 from sedjax import Listener
 from sedjax.errors import SedjaxError, UsageError
 from sedjax.features import stft
+from sedjax.networks.kernels import cpu_kernels
 from sedjax.scenes import SceneSettings, procedural_clips, synthesize
 from sedjax.sweep import Conditions, SweepResult, run_sweep
 from sedjax.sweep.scene import TOLERANCE_SECONDS
@@ -68,9 +69,10 @@ def test_five_scenes_count_the_same_on_any_number_of_devices(tone_model, use_dev
     assert counts["tones", 1.0, None, None][0] > 15
 
 
-def test_an_accelerators_batches_of_scenes_count_the_same(tone_model, monkeypatch):
-    monkeypatch.setattr("sedjax.devices.on_cpu", lambda: False)
-    assert swept_counts(tone_model, tones.CLIPS) == plain_counts(tone_model, tones.CLIPS)
+def test_an_accelerators_batches_of_scenes_count_the_same(tone_model):
+    with cpu_kernels(False):
+        counts = swept_counts(tone_model, tones.CLIPS)
+    assert counts == plain_counts(tone_model, tones.CLIPS)
 
 
 def test_clips_of_some_classes_keep_the_models_numbering(tone_model):
