@@ -19,7 +19,7 @@ def main(options: argparse.Namespace) -> None:
     start_jax()
     import sedjax
     from sedjax.report.sweep_page import write_sweep
-    from sedjax.report.sweep_tables import delay_lines, f1_table
+    from sedjax.report.tables import delay_lines, f1_table
     from sedjax.scenes import SceneSettings
     from sedjax.sweep import run_sweep
 

@@ -1,36 +1,30 @@
-"""The files that a run writes. All are checked before any work is done."""
+"""The files that a run writes, and their names. All are checked before any work is done."""
 
 import errno
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from sedjax.archive.naming import (
-    LIST_STEM,
-    format_of,
-    list_beside,
-    means_folder,
-    output_name,
-    output_stems,
-)
-from sedjax.archive.recordings import Recordings
-from sedjax.archive.shards import Shard
-from sedjax.archive.table import Table
+from sedjax.archive.recordings import Recordings, Shard
 from sedjax.errors import SedjaxError, UsageError
-from sedjax.io.atomic import longest_name, open_text
+from sedjax.io.atomic import fitted_name, longest_name, open_text
 from sedjax.io.audio import AudioFile
 from sedjax.io.datasets import PathLike
-from sedjax.io.labels import FORMATS, SUFFIXES, Recording, write_labels
-from sedjax.io.labels.cells import table_cell
+from sedjax.io.labels import FORMATS, SUFFIXES, Recording, read_labels, write_labels
 from sedjax.io.manifest import Manifest, OutputFile
 from sedjax.io.origins import Origin, fingerprint
-from sedjax.metrics.names import without_extension
-from sedjax.suffixes import AUDIO_SUFFIXES
+from sedjax.io.tables import table_cell
+from sedjax.suffixes import AUDIO_SUFFIXES, without_extension
 
 LIST = Origin("list", {})  # it follows the labels, which the rule protects
 BAD_NAME = (errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL)  # FAT takes no colon, for one
+
+TABLE_KIND = "table"
+
+LIST_STEM = "files"
 
 
 class Status(NamedTuple):
@@ -86,6 +80,61 @@ class Folder:
 
     def _origin(self, name: str) -> Origin:
         return Origin(self._kind, {"a recording": fingerprint([self._recordings.digest(name)])})
+
+
+class Entry(NamedTuple):
+    """What the manifest notes of each recording in the table, as its rows do not say it."""
+
+    digest: str
+    duration: float
+    sample_rate: int | None
+
+
+class Table(OutputFile):
+    """One table for all the recordings. One that fails keeps its rows of the earlier table."""
+
+    def __init__(self, path: Path, format: str, recordings: Recordings) -> None:
+        super().__init__(path)
+        self._format, self._recordings = format, recordings
+        self.earlier = {name: Entry(*values) for name, values in self.notes(TABLE_KIND).items()}
+
+    def expected_origin(self) -> Origin:
+        recordings = self._recordings
+        digests = set(map(recordings.digest, recordings.files if self.earlier else ()))
+        for name, entry in self.earlier.items():
+            if entry.digest not in digests:
+                if name not in recordings.files or not recordings.will_fail(name):
+                    break  # the run will be refused, so the rest need not be read
+                digests.add(entry.digest)
+        return _table_origin(digests)
+
+    def write(self, read: Callable[[str], Recording], failed: Collection[str]) -> None:
+        """`read` gives the result of a recording that has not `failed`."""
+        kept = self._earlier_rows([name for name in failed if name in self.earlier])
+        entries = {}
+        for name in self._recordings.files:
+            if name in kept:
+                entries[name] = self.earlier[name]
+            elif name not in failed:
+                _, _, duration, _, rate = read(name)
+                entries[name] = Entry(self._recordings.digest(name), duration, rate)
+        origin = _table_origin(entry.digest for entry in entries.values())
+        with self.writing(origin, entries) as draft, open_text(draft) as stream:
+            write_labels(stream, (kept.get(name) or read(name) for name in entries), self._format)
+
+    def _earlier_rows(self, names: Collection[str]) -> dict[str, Recording]:
+        table, kept = read_labels(self.path) if names else {}, {}
+        strangers = table.keys() - map(_as_written, self.earlier)
+        for name in names:
+            if strangers and _as_written(name) not in table:  # Raven lists no empty recording
+                raise SedjaxError(
+                    f"{self.path}: is left as it was, as the rows of {name} cannot be picked out; "
+                    "mend that recording and use --resume, or name another output"
+                )
+            _, duration, rate = self.earlier[name]
+            path = self._recordings.files[name].path
+            kept[name] = Recording(name, table.get(_as_written(name), []), duration, path, rate)
+        return kept
 
 
 class Outputs:
@@ -191,3 +240,52 @@ def _listing_row(status: Status) -> str:
     duration = "" if status.duration is None else f"{status.duration:.6f}"
     outcome = f"failed\t{table_cell(status.error)}" if status.error else "ok\t"
     return f"{table_cell(status.name)}\t{duration}\t{outcome}\n"
+
+
+def _as_written(name: str) -> str:
+    return name.encode(errors="backslashreplace").decode()
+
+
+def _table_origin(digests: Iterable[str]) -> Origin:
+    return Origin(TABLE_KIND, {"recordings": fingerprint(digests)})
+
+
+def means_folder(out: str | os.PathLike[str]) -> bool:
+    """A new name is a folder's if it ends in a slash or has no suffix, as `run-0.5` has none."""
+    path = Path(out)
+    if os.path.exists(path):  # noqa: PTH110 (unlike Path.exists, it takes a name of any length)
+        return path.is_dir()
+    is_file = path.suffix[1:].isalpha() or path.suffix.lower() in AUDIO_SUFFIXES
+    return os.fspath(out).endswith(("/", os.sep)) or not is_file
+
+
+def format_of(table: Path) -> str:
+    endings = {".selections.txt": "raven", ".txt": "audacity", ".json": "json"}
+    name = table.name.lower()
+    return next((format for ending, format in endings.items() if name.endswith(ending)), "tsv")
+
+
+def list_beside(table: Path) -> Path:
+    stem, limit = table.name.removesuffix(".tsv"), longest_name(table.parent)
+    return table.with_name(fitted_name(stem, f".{LIST_STEM}.tsv", limit))
+
+
+def output_name(stem: str, suffix: str, limit: int) -> str:
+    """A relative path, none of whose parts has over `limit` bytes."""
+    *folders, base = stem.split("/")
+    parts = [fitted_name(folder, "", limit) for folder in folders]
+    return "/".join([*parts, fitted_name(base, suffix, limit)])
+
+
+def output_stems(names: Sequence[str]) -> dict[str, str]:
+    """Each name without its extension, or with it where two outputs would share a name."""
+    stems = {
+        name: name if name.lower().startswith(f"{LIST_STEM}.") else without_extension(name)
+        for name in names
+    }
+    while True:
+        uses = Counter(stem.casefold() for stem in stems.values())
+        clashing = [name for name in names if uses[stems[name].casefold()] > 1]
+        if all(stems[name] == name for name in clashing):
+            return stems
+        stems |= {name: name for name in clashing}

@@ -10,14 +10,14 @@ from typing import TextIO
 
 from sedjax.archive import resuming
 from sedjax.archive.outputs import Outputs, Status
+from sedjax.archive.recordings import EVERYTHING, Shard
+from sedjax.archive.resuming import open_journal
 from sedjax.archive.scanning import Scan, Scanner
-from sedjax.archive.shards import EVERYTHING, Shard
 from sedjax.errors import SedjaxError, UsageError
 from sedjax.inference.model import Model
 from sedjax.io.atomic import partial_path
 from sedjax.io.audio import find_audio
 from sedjax.io.datasets import PathLike
-from sedjax.io.journal import open_journal
 from sedjax.io.labels import Recording, write_labels
 
 logger = logging.getLogger(__name__)

@@ -20,7 +20,7 @@ from sedjax.io.atomic import open_text
 from sedjax.io.audio import AudioFile, Source, open_audio
 from sedjax.io.labels import Recording
 from sedjax.io.score_tables import ScoreWriter
-from sedjax.report.detection_overview import Overview
+from sedjax.report.overview import Overview
 
 WORKERS = 3  # decoding and XLA release the interpreter's lock, but more would only queue for it
 AHEAD = 32  # files; their results wait in memory, so that they come out in order

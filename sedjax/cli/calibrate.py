@@ -25,7 +25,7 @@ def calibrate(
     """Refit a model's thresholds on your own site, without training again."""
     start_jax()
     from sedjax.inference.model import load
-    from sedjax.report.validation import validation_report
+    from sedjax.report.tables import validation_report
     from sedjax.training.pipeline import calibrate
 
     calibrated = calibrate(

@@ -12,9 +12,8 @@ def demo(out: options.OutFolder = Path("sedjax-demo")) -> None:
     """Make up some sounds, train on them, and find them in a noisy scene."""
     start_jax()
     from sedjax import demo as tour
-    from sedjax.report.detection_table import side_by_side
     from sedjax.report.sweep_page import REPORT
-    from sedjax.report.sweep_tables import f1_table
+    from sedjax.report.tables import f1_table, side_by_side
 
     result = tour.run_demo(out, say)
     print(f"\n{side_by_side(result.truth, result.found)}\n")

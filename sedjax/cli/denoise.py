@@ -6,9 +6,8 @@ from typing import Annotated
 import typer
 
 from sedjax.cli.console import progress_bar, say
-from sedjax.cli.memory import keep_memory_flat
 from sedjax.cli.options import ModelFolder
-from sedjax.cli.runtime import start_jax
+from sedjax.cli.runtime import keep_memory_flat, start_jax
 from sedjax.errors import UsageError
 
 
@@ -43,7 +42,7 @@ def denoise(
         write_denoised(out, loaded.detector, loaded.weights, source, progress)
     sound.claim(origin)
     if picture:
-        from sedjax.report.denoising import plot_denoising
+        from sedjax.report.detection import plot_denoising
 
         with picture.writing(origin) as draft:
             plot_denoising(draft, source, open_audio(out), loaded.detect(source))

@@ -14,8 +14,7 @@ import typer
 
 from sedjax.cli import options
 from sedjax.cli.console import progress_bar, say
-from sedjax.cli.memory import keep_memory_flat
-from sedjax.cli.runtime import start_jax
+from sedjax.cli.runtime import keep_memory_flat, start_jax
 from sedjax.errors import UsageError
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sedjax.cli import options
-from sedjax.cli.results import print_json, print_table
+from sedjax.cli.console import print_json, print_table
 
 if TYPE_CHECKING:
     from sedjax.io.estimates import LabelReader

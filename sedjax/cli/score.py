@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sedjax.cli import options
-from sedjax.cli.results import print_json, print_table
+from sedjax.cli.console import print_json, print_table
 
 if TYPE_CHECKING:
     from sedjax.metrics import Counts, Interval, Metrics, Summary

@@ -35,7 +35,7 @@ def sweep(
     from sedjax.io.datasets import read_clips
     from sedjax.io.manifest import check_folder
     from sedjax.report.sweep_page import REPORT, TABLE, sweep_origin, write_sweep
-    from sedjax.report.sweep_tables import delay_lines, f1_table
+    from sedjax.report.tables import delay_lines, f1_table
     from sedjax.scenes import SceneSettings
     from sedjax.sweep import Conditions, run_sweep
 

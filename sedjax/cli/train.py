@@ -42,7 +42,7 @@ def train(
     start_jax()
     join_hosts()
     from sedjax import devices, training
-    from sedjax.report.validation import validation_report
+    from sedjax.report.tables import validation_report
 
     with progress_bar("training") as progress:
         model = training.train(

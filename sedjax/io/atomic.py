@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TextIO
 
 from sedjax.errors import SedjaxError
+from sedjax.suffixes import PARTIAL
 
-PARTIAL = ".partial"
 USUAL_NAME_BYTES = 255
 
 

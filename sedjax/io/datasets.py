@@ -12,8 +12,8 @@ import numpy as np
 from sedjax.errors import SedjaxError
 from sedjax.events import samples_to_seconds, seconds_to_samples
 from sedjax.io.audio import Source, find_audio, open_audio
-from sedjax.io.folders import is_litter
 from sedjax.io.model_folder import MAX_CLASSES, is_text
+from sedjax.suffixes import is_litter
 
 logger = logging.getLogger(__name__)
 

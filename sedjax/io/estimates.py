@@ -8,14 +8,14 @@ from typing import cast
 
 from sedjax.errors import SedjaxError
 from sedjax.events import Annotations
-from sedjax.io.folders import find_tables
 from sedjax.io.labels import ImpliedName
 from sedjax.io.labels.reading import Labels, check_label_column, read_with_layouts
 from sedjax.io.labels.rows import UNNAMED, Columns, NotLabelsError
 from sedjax.io.score_tables import is_score_table, read_score_table
+from sedjax.io.tables import find_tables
 from sedjax.metrics import ScoreTable
 from sedjax.metrics.arrays import labels_in
-from sedjax.metrics.names import match_names
+from sedjax.metrics.pairing import match_names
 
 logger = logging.getLogger(__name__)
 

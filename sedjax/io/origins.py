@@ -15,7 +15,7 @@ import numpy as np
 
 from sedjax.errors import SedjaxError
 from sedjax.io.audio import Source, find_audio
-from sedjax.io.folders import find_tables
+from sedjax.io.tables import find_tables
 
 DIGITS = 12  # a digest is only ever compared with the few million of one other run
 

@@ -1,10 +1,11 @@
-"""Delimited text files as rows that know their line numbers."""
+"""Delimited text: files as rows that know their line numbers, and any text as one cell."""
 
 import csv
 import io
 import math
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import accumulate, compress
@@ -14,6 +15,7 @@ from pathlib import Path
 import charset_normalizer
 
 from sedjax.errors import SedjaxError
+from sedjax.suffixes import LABEL_SUFFIXES, is_litter
 
 MAX_BYTES = 256 * 2**20
 MAX_LINES = 2_000_000
@@ -24,6 +26,17 @@ _SAMPLE_LENGTH = 10_000
 _QUOTED = re.compile(r'"[^"]*"|["\']')
 _LINE_BREAK = re.compile(r"\r\n?|\n")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
+
+# A spreadsheet runs these as formulas. AudioSet's names, such as `-0RW_30.wav`, can call
+# nothing, and other tools have to match them, so they stay as they are.
+_FORMULA = re.compile(r"'*(?:[=+@]|-(?![\w.-]*\Z))")
+_OUTER_SPACE = re.compile(r"\A[ \t\r\n]|[ \t\r\n]\Z")
+_NEEDS_QUOTES = re.compile(r'[\t\r\n"]')
+_QUOTED_CELL = re.compile(r'"((?:[^"]|"")*)"')
+
+_BREAKS_TO_SYMBOLS = str.maketrans("\t\r\n", "␉␍␊")
+_TO_SYMBOLS = str.maketrans(" \t\r\n", "␠␉␍␊")
+_FROM_SYMBOLS = str.maketrans("␠␉␍␊", " \t\r\n")
 
 
 @dataclass(frozen=True)
@@ -128,6 +141,21 @@ def shown(cell: str) -> str:
     return repr(cell if len(cell) <= 80 else cell[:80] + "...")
 
 
+def find_tables(folder: Path, *, nested: bool = True) -> Iterator[Path]:
+    """The files that may hold labels or scores, in a fixed order."""
+    if not folder.is_dir():
+        raise SedjaxError(f"{folder}: is not a folder")
+    for parent, folders, names in os.walk(folder, onerror=_refuse):
+        folders[:] = sorted(name for name in folders if nested and not is_litter(name))
+        for name in sorted(names):
+            if name.lower().endswith(LABEL_SUFFIXES) and not is_litter(name):
+                yield Path(parent, name)
+
+
+def _refuse(error: OSError) -> None:
+    raise SedjaxError(f"{error.filename}: cannot be read ({error.strerror})")
+
+
 def read_table(path: Path) -> Table:
     return parse_table(path, read_text(path))
 
@@ -203,3 +231,47 @@ def _delimiter(text: str) -> str:
     with suppress(csv.Error):  # a single column
         return sniffer.sniff(lines[len(lines) // 2], _DELIMITERS).delimiter
     return "\t"
+
+
+def table_cell(text: str) -> str:
+    """For a reader that knows CSV quoting."""
+    text = _keep_outer_space(as_spreadsheet_text(text))
+    return _quote(text) if _NEEDS_QUOTES.search(text) else text
+
+
+def plain_cell(text: str) -> str:
+    """For Audacity and Raven, which end a cell at any tab or line break, quoted or not."""
+    text = _keep_outer_space(text).translate(_BREAKS_TO_SYMBOLS)
+    return _quote(text) if text.startswith('"') else text
+
+
+def as_spreadsheet_text(text: str) -> str:
+    return "'" + text if _FORMULA.match(text) else text
+
+
+def restore(cells: list[str]) -> list[str]:
+    """Undo what the functions above do to a column, quotes aside."""
+    if (text := "".join(cells)).isascii() and "'" not in text:
+        return cells
+    suspects = (cell for cell in set(cells) if not cell.isascii() or cell.startswith("'"))
+    restored = {cell: _restore(cell) for cell in suspects}
+    return list(map(restored.get, cells, cells)) if restored else cells
+
+
+def unquote(cell: str) -> str:
+    quoted = cell.startswith('"') and _QUOTED_CELL.fullmatch(cell)
+    return quoted[1].replace('""', '"') if quoted else cell
+
+
+def _restore(cell: str) -> str:
+    text = cell.translate(_FROM_SYMBOLS)
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def _keep_outer_space(text: str) -> str:
+    """Readers trim cells, as people leave stray spaces in them."""
+    return _OUTER_SPACE.sub(lambda space: space[0].translate(_TO_SYMBOLS), text)
+
+
+def _quote(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'

@@ -1,11 +1,9 @@
 """Event-based, segment-based and intersection-based scores. NumPy only."""
 
-from sedjax.metrics.counts import Counts, Metrics, Summary, Tally
-from sedjax.metrics.intervals import Interval, bootstrap, compare
-from sedjax.metrics.psds.all_thresholds import psds_from_scores
-from sedjax.metrics.psds.confidences import psds_from_confidences
+from sedjax.metrics.counts import Counts, Interval, Metrics, Summary, Tally, bootstrap, compare
 from sedjax.metrics.psds.curve import SCENARIO_1, SCENARIO_2, Psds, PsdsSettings
-from sedjax.metrics.psds.operating_points import psds_from_events
+from sedjax.metrics.psds.events import psds_from_confidences, psds_from_events
+from sedjax.metrics.psds.scores import psds_from_scores
 from sedjax.metrics.psds.timeline import ScoreTable
 from sedjax.metrics.scoring import Scores, score, score_events, score_segments
 

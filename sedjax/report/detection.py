@@ -1,4 +1,4 @@
-"""One recording's picture: its spectrogram, and a lane of confidence and events for each class."""
+"""Pictures of one recording: its spectrogram above a lane for each class, or beside it denoised."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,9 +13,10 @@ from matplotlib.transforms import Bbox
 
 from sedjax.events import Event
 from sedjax.inference.model import Model
+from sedjax.io.audio import Source
 from sedjax.io.labels import Recording
-from sedjax.report.detection_overview import Overview
-from sedjax.report.drawing import LONGEST_LABEL, as_text, draw_spectrogram, time_unit
+from sedjax.report.drawing import LONGEST_LABEL, as_text, draw_spectrogram, time_unit, write_label
+from sedjax.report.overview import Overview
 from sedjax.report.text import shortened
 
 MOST_LANES = 50
@@ -27,6 +28,8 @@ DPI = 128  # a pixel for each of an overview's columns
 # A lane is 1 high, with the scores standing on `BASE` and the bars of events below them.
 BASE, SCORE_HEIGHT, BAR, SPACE = 0.44, 0.5, 0.14, 0.05
 APART = 2 / (PANEL * DPI)  # of the time axis: two pixels, under which two bars look like one
+
+MOST_NAMED = 12  # more labels would hide the picture
 
 
 def plot_detection(
@@ -140,3 +143,28 @@ def _name_lanes(axes: Axes, labels: Sequence[str], counts: Counter[str]) -> list
     axes.set(ylim=(-len(labels), 0), yticks=[], axisbelow=True)
     axes.grid(axis="x", color="0.92")
     return names
+
+
+def plot_denoising(path: Path, noisy: Source, denoised: Source, events: Sequence[Event]) -> None:
+    """Save paper B's figure, with the events boxed, as a PNG, whatever `path` is called."""
+    figure = Figure(figsize=(14, 4.2), layout="constrained")
+    left, right = figure.subplots(ncols=2, sharex=True, sharey=True)
+    unit, unit_name = time_unit(noisy.duration)
+    boxes = [
+        [(e.onset / unit, 0), (e.onset / unit, 1), (e.offset / unit, 1), (e.offset / unit, 0)]
+        for e in events
+    ]
+    for axes, title, source in ((left, "noisy", noisy), (right, "denoised", denoised)):
+        overview, across = Overview(source.sample_rate, classes=0), axes.get_xaxis_transform()
+        for block in source.blocks(source.sample_rate):
+            overview.add_audio(block)
+        draw_spectrogram(axes, overview, unit)
+        axes.add_collection(
+            PolyCollection(boxes, fc="none", ec="cyan", transform=across), autolim=False
+        )
+        for event in events if len(events) <= MOST_NAMED else []:
+            write_label(axes, event.onset / unit, 0.98, event.label, rotation=90, ha="right")
+        axes.set(title=title, xlabel=f"time ({unit_name})")
+    right.set_ylabel("")
+    right.images[0].set_clim(left.images[0].get_clim())
+    figure.savefig(path, format="png", dpi=112)

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import font_manager, rcParams
 from matplotlib.axes import Axes
 
-from sedjax.report.detection_overview import Overview
+from sedjax.report.overview import Overview
 from sedjax.report.text import shortened
 
 RANGE_DB = 70

@@ -13,7 +13,8 @@ import safetensors.numpy
 
 from sedjax import devices, trees
 from sedjax.errors import SedjaxError
-from sedjax.io.atomic import PARTIAL, partial_path, whole_file
+from sedjax.io.atomic import partial_path, whole_file
+from sedjax.suffixes import PARTIAL
 
 logger = logging.getLogger(__name__)
 

@@ -12,15 +12,15 @@ import jax
 import pytest
 
 from sedjax.archive import detect_files, scanning
+from sedjax.archive.resuming import Journal, open_journal
 from sedjax.errors import SedjaxError
-from sedjax.io.journal import Journal, open_journal
 from tests.archive.recordings import contents, record
 
 # Sends itself the signal that the first argument names when two recordings are done.
 SIGNALLING = """
 import os, sys
 from sedjax.cli import main
-from sedjax.io.journal import Journal
+from sedjax.archive.resuming import Journal
 
 def add(journal, recording, stamp, add=Journal.add):
     add(journal, recording, stamp)

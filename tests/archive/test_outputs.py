@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from sedjax.archive.naming import means_folder, output_stems
+from sedjax.archive.outputs import means_folder, output_stems
 from sedjax.io.labels import FORMATS, read_labels, write_labels
 from sedjax.io.labels.writing import Recording
 from sedjax.io.score_tables import read_durations

@@ -7,7 +7,6 @@ from sedjax.io.score_tables import (
     is_score_table,
     read_durations,
     read_score_table,
-    reading,
     score_writer,
 )
 
@@ -70,7 +69,7 @@ def test_a_score_table_saved_again_by_pandas_or_a_spreadsheet(tmp_path, text, en
 
 
 def test_a_large_score_table_must_be_plain(tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "MAX_RESAVED_BYTES", 10)
+    monkeypatch.setattr("sedjax.io.score_tables.MAX_RESAVED_BYTES", 10)
     (tmp_path / "a.tsv").write_text(HEADER + "0\t1\t0.5\n")
     (tmp_path / "b.tsv").write_text(HEADER + "0\t1\t0,5\n")
     assert read_score_table(tmp_path / "a.tsv").scores.tolist() == [[0.5]]

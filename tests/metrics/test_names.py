@@ -3,7 +3,7 @@ import time
 import pytest
 
 from sedjax.errors import SedjaxError
-from sedjax.metrics.names import match_names
+from sedjax.metrics.pairing import match_names
 
 
 @pytest.mark.parametrize(

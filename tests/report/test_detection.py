@@ -10,8 +10,8 @@ from sedjax.detectors import built_in
 from sedjax.events import Event
 from sedjax.io.labels import Recording
 from sedjax.report.detection import BAR, BASE, FOUND, MOST_LANES, SCORE_HEIGHT, detection_figure
-from sedjax.report.detection_overview import COLUMNS, Columns, Overview
-from sedjax.report.detection_table import side_by_side
+from sedjax.report.overview import COLUMNS, Columns, Overview
+from sedjax.report.tables import side_by_side
 
 
 @pytest.mark.parametrize("step", [0.0003, 0.02, 30])

@@ -3,9 +3,8 @@ from html.parser import HTMLParser
 
 import numpy as np
 
-from sedjax.report.sweep_figures import f1_by_delay, f1_by_earliness, precision_recall
-from sedjax.report.sweep_page import write_sweep
-from sedjax.report.sweep_tables import f1_table
+from sedjax.report.sweep_page import f1_by_delay, f1_by_earliness, precision_recall, write_sweep
+from sedjax.report.tables import f1_table
 from sedjax.scenes import SceneSettings
 from sedjax.sweep import Conditions, SweepResult
 from tests import tones

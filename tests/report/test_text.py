@@ -5,8 +5,8 @@ import warnings
 from matplotlib.figure import Figure
 
 from sedjax.report.drawing import write_label
+from sedjax.report.tables import validation_report
 from sedjax.report.text import padded, printable, shortened
-from sedjax.report.validation import validation_report
 
 CLEARS_THE_SCREEN = "\x1b[2J"
 

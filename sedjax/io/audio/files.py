@@ -14,10 +14,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sedjax.errors import SedjaxError, UsageError
-from sedjax.io.audio import arrays, audiomoth, guano, headers, libsndfile
-from sedjax.io.audio.binary import Bytes, Chunk, TruncatedError
-from sedjax.io.audio.limits import checked_rate
-from sedjax.io.audio.plan import Plan
+from sedjax.io.audio import arrays, headers, libsndfile, recorders
+from sedjax.io.audio.arrays import checked_rate
+from sedjax.io.audio.containers import Bytes, Chunk, Plan, TruncatedError
 from sedjax.io.audio.source import Source, Stretch, with_silence
 
 logger = logging.getLogger(__name__)
@@ -74,11 +73,11 @@ def _open_file(path: Path) -> Source:
         except TruncatedError as error:
             raise SedjaxError(f"{path}: is truncated: {error}") from error
         source = _open_decoder(path, plan)
-        if plan.pcm16 and audiomoth.may_be_triggered(path, file, plan.pcm16):
+        if plan.pcm16 and recorders.may_be_triggered(path, file, plan.pcm16):
             source = _with_gaps(source, path, file, plan.pcm16)
     if plan.fault:
         logger.warning("%s: %s; using the audio that is there", path, plan.fault)
-    return guano.in_real_time(source, plan.guano) if plan.guano else source
+    return recorders.in_real_time(source, plan.guano) if plan.guano else source
 
 
 def _open_decoder(path: Path, plan: Plan) -> Source:
@@ -93,7 +92,7 @@ def _open_decoder(path: Path, plan: Plan) -> Source:
 
 
 def _with_gaps(source: Source, path: Path, file: Bytes, audio: Chunk) -> Source:
-    if not (found := audiomoth.find_stretches(file, audio)):
+    if not (found := recorders.find_stretches(file, audio)):
         return source
     parts, length = found
     stretches = [
@@ -105,7 +104,7 @@ def _with_gaps(source: Source, path: Path, file: Bytes, audio: Chunk) -> Source:
 
 def _decode_part(path: Path, part: Chunk) -> Iterator[np.ndarray]:
     with _reading(path) as stream:
-        yield from (samples[:, None] for samples in audiomoth.read_samples(Bytes(stream), part))
+        yield from (samples[:, None] for samples in recorders.read_samples(Bytes(stream), part))
 
 
 @contextmanager

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sedjax.errors import SedjaxError
-from sedjax.io.folders import is_litter
-from sedjax.suffixes import AUDIO_SUFFIXES
+from sedjax.suffixes import AUDIO_SUFFIXES, is_litter
 
 logger = logging.getLogger(__name__)
 

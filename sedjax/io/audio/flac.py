@@ -12,9 +12,15 @@ import numpy as np
 import soundfile
 
 from sedjax.io.audio.arrays import BLOCK_SAMPLES
-from sedjax.io.audio.binary import MAX_CHUNKS, Bytes, TruncatedError
+from sedjax.io.audio.containers import (
+    MAX_CHUNKS,
+    MISCOUNTED,
+    UNFINISHED,
+    Bytes,
+    Plan,
+    TruncatedError,
+)
 from sedjax.io.audio.libsndfile import Sequential
-from sedjax.io.audio.plan import MISCOUNTED, UNFINISHED, Plan
 
 MAX_HEADER = 16  # bytes, of a frame
 SLACK = 4096  # bytes of headers and trailing tags, beyond a frame's uncompressed samples

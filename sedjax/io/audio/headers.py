@@ -8,9 +8,17 @@ import re
 import struct
 from collections.abc import Iterator
 
-from sedjax.io.audio.binary import MAX_CHUNKS, Bytes, Layout, TruncatedError
+from sedjax.io.audio.containers import (
+    MAX_CHUNKS,
+    MISCOUNTED,
+    UNFINISHED,
+    UNKNOWN_SIZE,
+    Bytes,
+    Layout,
+    Plan,
+    TruncatedError,
+)
 from sedjax.io.audio.flac import plan_flac
-from sedjax.io.audio.plan import MISCOUNTED, UNFINISHED, UNKNOWN_SIZE, Plan
 from sedjax.io.audio.wav import plan_wav
 
 MAX_OGG_PAGE = 65_307

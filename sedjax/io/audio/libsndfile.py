@@ -10,7 +10,7 @@ import soundfile
 
 from sedjax.errors import SedjaxError
 from sedjax.io.audio.arrays import BLOCK_SAMPLES
-from sedjax.io.audio.plan import Plan
+from sedjax.io.audio.containers import Plan
 from sedjax.io.audio.source import Source
 
 _UNKNOWN_LENGTH = 2**63 - 1

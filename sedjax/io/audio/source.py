@@ -10,15 +10,16 @@ import numpy as np
 import soxr
 
 from sedjax.errors import SedjaxError
-from sedjax.io.audio import limits
-from sedjax.io.audio.arrays import split, to_float
+from sedjax.io.audio import arrays
 from sedjax.io.audio.mixing import mix_to_mono
-from sedjax.io.audio.offset import remove_offset
 
 logger = logging.getLogger(__name__)
 
 SEGMENT_SECONDS = 2
 MAX_SEGMENT_SAMPLES = 2**21  # over all channels, before or after resampling
+
+CELL_SECONDS = 0.02
+FADE_SECONDS = 0.25
 
 
 class Stretch(NamedTuple):
@@ -33,7 +34,7 @@ def with_silence(stretches: Sequence[Stretch], length: int) -> Iterator[np.ndarr
     """Their samples, with zeros for the gaps."""
     position = 0
     for stretch in [*stretches, Stretch(length, 0, list)]:
-        yield from split(np.broadcast_to(np.int16(0), (stretch.first - position, 1)))
+        yield from arrays.split(np.broadcast_to(np.int16(0), (stretch.first - position, 1)))
         yield from stretch.decode()
         position = stretch.first + stretch.length
 
@@ -54,13 +55,13 @@ class Source:
     stretches: Sequence[Stretch] = field(default=(), repr=False, kw_only=True)  # if it has gaps
 
     def __post_init__(self) -> None:
-        limits.check_format(self.name, self.sample_rate, self.channels)
-        limits.check_duration(self.name, self.duration)
+        arrays.check_format(self.name, self.sample_rate, self.channels)
+        arrays.check_duration(self.name, self.duration)
 
     def blocks(self, sample_rate: int) -> Iterator[np.ndarray]:
         """Mono float32 blocks, none empty; sample `i` of the whole is at `i / sample_rate` s."""
-        rate = limits.checked_rate(sample_rate)
-        blocks = remove_offset(self._segments(), self.sample_rate)
+        rate = arrays.checked_rate(sample_rate)
+        blocks = _remove_offset(self._segments(), self.sample_rate)
         if rate > self.sample_rate:
             warn_of_empty_bands(self.sample_rate, rate)
         if rate != self.sample_rate:
@@ -90,10 +91,10 @@ class Source:
         return np.concatenate(blocks)
 
     def _check_fits_in_memory(self, samples: float) -> None:
-        if samples > limits.MAX_READ_SAMPLES:
+        if samples > arrays.MAX_READ_SAMPLES:
             raise SedjaxError(
                 f"{self.name}: is too long to hold in memory "
-                f"(over {limits.MAX_READ_SAMPLES:,} samples); split it into shorter files"
+                f"(over {arrays.MAX_READ_SAMPLES:,} samples); split it into shorter files"
             )
 
     def _segments(self) -> Iterator[np.ndarray]:
@@ -101,21 +102,21 @@ class Source:
         size = min(SEGMENT_SECONDS * self.sample_rate, MAX_SEGMENT_SAMPLES // self.channels)
         position = 0
         for frames in _regroup(self.decode(), size):
-            segment = to_float(frames.T)
+            segment = arrays.to_float(frames.T)
             if frames.dtype.kind not in "iu":
                 self._check_values(segment, position)
             elif frames.itemsize > 1 and _is_only_rounding(frames):  # a step of 8 bits is audible
                 segment[:] = np.median(segment, axis=1, keepdims=True)
             position += len(frames)
-            limits.check_duration(self.name, position / self.sample_rate)
+            arrays.check_duration(self.name, position / self.sample_rate)
             yield segment
         self.duration = position / self.sample_rate
 
     def _check_values(self, segment: np.ndarray, position: int) -> None:
-        if segment.min() >= -limits.MAX_MAGNITUDE and segment.max() <= limits.MAX_MAGNITUDE:
+        if segment.min() >= -arrays.MAX_MAGNITUDE and segment.max() <= arrays.MAX_MAGNITUDE:
             return
         peaks = np.abs(segment).max(axis=0)
-        first = int(np.argmin(peaks <= limits.MAX_MAGNITUDE))
+        first = int(np.argmin(peaks <= arrays.MAX_MAGNITUDE))
         fault = "NaN or infinite samples"
         if np.isfinite(peaks[first]):
             fault = f"samples as large as {peaks[first]:.3g}, where full scale is 1"
@@ -181,3 +182,54 @@ def warn_of_empty_bands(own_rate: int, asked_rate: int) -> None:
         asked_rate,
         own_rate // 2,
     )
+
+
+def _remove_offset(segments: Iterable[np.ndarray], sample_rate: int) -> Iterator[np.ndarray]:
+    """Remove each channel's DC offset from `[channels, samples]` segments, in place.
+
+    A high-pass filter would ring into the silence after every sound. Instead one constant is taken
+    from each segment of a few seconds, measured where the segment is quietest.
+    """
+    held = None
+    for segment in segments:
+        offset, doubt = _resting_level(segment, round(CELL_SECONDS * sample_rate))
+        segment -= offset
+        if held is not None:
+            earlier, earlier_offset, earlier_doubt = held
+            fade = min(round(FADE_SECONDS * sample_rate), earlier.shape[1] // 2)
+            _smooth_step(earlier, segment, offset - earlier_offset, earlier_doubt > doubt, fade)
+            yield earlier
+        held = segment, offset, doubt
+    if held is not None:
+        yield held[0]
+
+
+def _resting_level(segment: np.ndarray, cell: int) -> tuple[np.ndarray, np.ndarray]:
+    """The offset and how unsure it is, each `[channels, 1]`.
+
+    It is the average of short cells' means, weighted by 1 / doubt, or exactly the value of
+    digital silence where there is some. A cell is doubtful if it is loud or lies far from the
+    others, as a clipped plateau does.
+    """
+    length = segment.shape[1]
+    starts = np.arange(0, max(length - cell + 1, 1), cell)
+    highs = np.maximum.reduceat(segment, starts, axis=1)
+    spans = highs - np.minimum.reduceat(segment, starts, axis=1)
+    means = np.add.reduceat(segment, starts, axis=1) / np.float64(cell)
+    means[:, -1] *= cell / (length - starts[-1])  # the last cell takes the remainder
+    median = np.sort(means, axis=1)[:, len(starts) // 2, None]
+    doubts = spans + np.abs(means - median) + 1e-30
+    weights = 1 / doubts  # on real clips, its square lets a few cells of rumble decide
+    average = (weights * means).sum(axis=1) / weights.sum(axis=1)
+    surest = np.arange(len(segment)), doubts.argmin(axis=1)
+    offset = np.where(spans[surest] == 0, highs[surest], average)
+    return offset.astype(np.float32)[:, None], spans[surest][:, None]
+
+
+def _smooth_step(
+    earlier: np.ndarray, later: np.ndarray, step: np.ndarray, in_earlier: np.ndarray, fade: int
+) -> None:
+    """Spread the change of offset over the noisier side of the border, so silence stays exact."""
+    ramp = np.arange(fade, dtype=np.float32) / fade
+    earlier[:, -fade:] -= step * in_earlier * ramp
+    later[:, :fade] += step * ~in_earlier * ramp[::-1]

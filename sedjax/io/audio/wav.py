@@ -4,8 +4,16 @@ import re
 import struct
 from contextlib import suppress
 
-from sedjax.io.audio.binary import Bytes, Chunk, Layout, is_chunk_name
-from sedjax.io.audio.plan import MISCOUNTED, UNFINISHED, UNKNOWN_SIZE, Plan
+from sedjax.io.audio.containers import (
+    MISCOUNTED,
+    UNFINISHED,
+    UNKNOWN_SIZE,
+    Bytes,
+    Chunk,
+    Layout,
+    Plan,
+    is_chunk_name,
+)
 
 LAYOUT = Layout(12, "<4sI", b"data")
 PLAIN_HEADER = 44  # bytes, which some Frontier Labs recorders count as audio

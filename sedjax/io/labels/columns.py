@@ -1,10 +1,33 @@
-"""Which column under a header is which. Where that is in doubt, the user is asked."""
+"""Which column of a table is which, with or without a header. In doubt, the user is asked."""
 
 import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
+from itertools import islice, pairwise
 
-from sedjax.io.labels.header import CONFIDENCES, DURATION, LABELS, NAMES, Header, heading_key
-from sedjax.io.labels.rows import MARKS, Columns, has_extension
-from sedjax.io.tables import shown, to_number
+from sedjax.errors import SedjaxError
+from sedjax.io.labels.rows import MARKS, Columns, NotLabelsError, has_extension
+from sedjax.io.tables import Table, shown, to_number
+
+MAX_TITLE_ROWS, MAX_COLUMNS = 50, 1000
+
+# Headings as `heading_key` spells them, the likeliest first.
+NAMES = (
+    *("filename", "beginpath", "beginfile", "infile", "filepath", "audiofilename", "audiofile"),
+    *("audiopath", "file", "path", "fname", "audio", "audioid", "wav", "soundfile", "soundfiles"),
+    "recording",
+)
+LABELS = (
+    *("eventlabel", "label", "annotation", "class", "classname", "eventclass", "event", "species"),
+    *("commonname", "speciescode", "scientificname", "calltype", "category", "tag", "tags"),
+    *("manualid", "autoid", "top1match"),
+)
+CONFIDENCES = ("confidence", "score", "probability", "prob")
+
+_SECONDS = r"(time)?(in)?(s|secs?|seconds)?"
+ONSET = re.compile(r"(event|time)?(onset|start|begin)" + _SECONDS)
+OFFSET = re.compile(r"(event|time)?(offset|end|stop)" + _SECONDS)
+DURATION = re.compile(r"(event)?(duration|dur|length|deltatime)" + _SECONDS)
 
 _CLIP_NAMES = ("segmentid", "clip", "clipid", "clipname", "recordingid", "recordingname", "fileid")
 _PLACES = ("folder", "directory", "dir", "indir", "path", "filepath", "site", "station", "recorder")
@@ -22,6 +45,70 @@ _OUTRANKS = {"manualid": LABELS, "commonname": ("speciescode", "scientificname")
 _ANY_USE = ("annotation", "tags")
 _NAME = "give each row's recording in a column named filename"
 _LABEL = "say which with --label-column, or add a column event_label"
+
+_ROWS_SEARCHED, _COLUMNS_SEARCHED = 10_000, 20  # so that a big file of other data fails quickly
+_HEADER = "header `filename onset offset event_label`"
+_SHARE = re.compile(r"0?[.,]\d+|1[.,]0+|[\d.]+[eE]-\d+|[\d.,]+ ?%")
+
+
+def heading_key(cell: str) -> str:
+    """`Event Label`, `event_label` and `eventLabel` are one heading."""
+    return re.sub(r"[\W_]", "", cell.casefold())
+
+
+class Header:
+    """A row taken as the headings of the rows below it."""
+
+    def __init__(self, table: Table, row: int) -> None:
+        self.table, self.row, self.headings = table, row, table.cells(row)
+        if len(self.headings) > MAX_COLUMNS:
+            raise self.error(f"has more than {MAX_COLUMNS:,} columns")
+        self.keys = [heading_key(heading) for heading in self.headings]
+        self.is_raven = "begintimes" in self.keys and "endtimes" in self.keys
+        self.is_few_shot = self.keys[:3] == ["audiofilename", "starttime", "endtime"]
+
+    @cached_property
+    def body(self) -> Table:
+        return self.table.body(self.row)
+
+    @cached_property
+    def values(self) -> Callable[[int], set[str]]:
+        body = self.body  # holding `self` would make a cycle, which keeps the rows in memory
+        return cache(lambda column: set(body.column(column)))
+
+    def error(self, cause: str) -> SedjaxError:
+        return self.table.error(self.row, cause)
+
+    def find(self, wanted: Sequence[str]) -> int | None:
+        """The column of the first of these keys that the header has."""
+        column = next((self.keys.index(key) for key in wanted if key in self.keys), None)
+        if column is not None and self.keys.count(self.keys[column]) > 1:
+            raise self.error(f"two columns are named {self.headings[column]}")
+        return column
+
+    def times(self) -> tuple[int, int] | None:
+        """The columns of the onsets, and of the offsets or else the durations."""
+        starts, ends, lengths = (
+            [index for index, key in enumerate(self.keys) if pattern.fullmatch(key)]
+            for pattern in (ONSET, OFFSET, DURATION)
+        )
+        if "infile" in self.keys and not starts:  # Kaleidoscope's OFFSET is from the file's start
+            starts, ends = ends, []
+        if not (starts and (ends := ends or lengths)):
+            return None
+        # Beside `start` and `end`, a column `offset` means something else, so only pairs decide.
+        for pair in (("begintimes", "endtimes"), ("onset", "offset")):
+            if all(self.keys.count(key) == 1 for key in pair):
+                return self.keys.index(pair[0]), self.keys.index(pair[1])
+        if rivals := next((found for found in (starts, ends) if len(found) > 1), None):
+            first, second = (self.headings[index] for index in rivals[:2])
+            raise self.error(f"both {first} and {second} could hold the times; rename one")
+        return starts[0], ends[0]
+
+
+def header_candidates(table: Table) -> Iterator[Header]:
+    """The first rows, as titles may stand above a header."""
+    return (Header(table, row) for row in range(min(len(table.rows), MAX_TITLE_ROWS)))
 
 
 def header_columns(header: Header, times: tuple[int, int], label_column: str | None) -> Columns:
@@ -129,3 +216,63 @@ def _is_measured(cells: set[str]) -> bool:
 
 def _listed(header: Header, columns: list[int]) -> str:
     return " or ".join(shown(header.headings[column]) for column in columns[:5])
+
+
+def headerless_body(table: Table) -> tuple[Table, Columns]:
+    """The rows of data, and their columns as the first row with two times shows them."""
+    wide = islice((row for row, cells in enumerate(table.rows) if any(cells[1:])), _ROWS_SEARCHED)
+    first = next((row for row in wide if _times_at(table.rows[row]) is not None), None)
+    if first is None:
+        rows = map(table.cells, range(len(table.rows)))
+        if all(len(cells) == 1 and has_extension(cells[0]) for cells in rows):
+            return table, Columns(1, 2, name=0 if table.rows else None)
+        raise NotLabelsError(f"{table.path}: holds no labels: no {_HEADER}, nor two times in a row")
+    columns = _columns(table, first)
+    body = table.below(_last_title(table, first, columns))
+    if columns.name is None:  # Audacity puts a label's frequencies in a row of their own
+        body = body.where([cell != "\\" for cell in body.column(0)])
+    body.check_width(max(len(table.rows[first]), (columns.label or 0) + 1))
+    return body, columns
+
+
+def _times_at(cells: list[str]) -> int | None:
+    numeric = (to_number(cell) is not None for cell in cells[:_COLUMNS_SEARCHED])
+    return next((index for index, pair in enumerate(pairwise(numeric)) if all(pair)), None)
+
+
+def _columns(table: Table, row: int) -> Columns:
+    cells = table.cells(row)
+    onset = _times_at(cells) or 0
+    if onset == 0 and len(cells) <= 3:
+        return Columns(0, 1, label=2)
+    spare = [index for index in range(len(cells)) if index not in (onset, onset + 1)]
+    name = next((index for index in spare if has_extension(cells[index])), None)
+    if name is None and 0 < onset < len(cells) - 2:
+        name = onset - 1 if to_number(cells[0]) is not None else 0  # after an index column
+    after = [index for index in spare if index > onset and index != name]
+    words = [i for i in spare if i < onset and i != name and to_number(cells[i]) is None]
+    is_rated = len(after) == 2 and any(map(_SHARE.fullmatch, table.column(after[1])))
+    if after and to_number(cells[after[0]]) is None:
+        is_clear = name is not None or is_rated
+    else:  # a number after the times may be a class, or a third time
+        is_class = len(after) == 1 and cells[after[0]].isdigit()
+        is_clear = name is not None and (is_class if after else len(words) <= 1)
+    if not is_clear:
+        raise table.error(row, f"cannot tell which column is which; add the {_HEADER}")
+    label = [*after, *words, len(cells)][0]
+    return Columns(onset, onset + 1, label, name, after[1] if is_rated else None)
+
+
+def _last_title(table: Table, first: int, columns: Columns) -> int:
+    """Above the first event stand titles, then the names of files without events."""
+    for row, cells in enumerate(map(table.cells, range(first))):
+        if columns.name is not None and columns.name < len(cells):
+            name, usual = cells[columns.name], table.cells(first)[columns.name]
+            is_lone_word = len(cells) == columns.name + 1 and " " not in name
+            if has_extension(name) if has_extension(usual) else is_lone_word:
+                return row - 1
+        if len(cells) > columns.offset or to_number(cells[0]) is not None:
+            # Skipping it could drop an event, or take a column of milliseconds for seconds.
+            cause = f"{shown(' '.join(cells))} is neither an event nor a known header"
+            raise table.error(row, f"{cause}; the times must be seconds, under the {_HEADER}")
+    return first - 1

@@ -10,12 +10,11 @@ from typing import NamedTuple, TypeAlias
 
 from sedjax.errors import SedjaxError, UsageError
 from sedjax.events import Annotations, Event
-from sedjax.io.folders import find_tables
-from sedjax.io.labels.recognising import FileListError, read_label_file
+from sedjax.io.labels.formats import FileListError, read_label_file
 from sedjax.io.labels.rows import Columns, ImpliedName, LabelFile, NotLabelsError, Unknown
-from sedjax.io.tables import shown
+from sedjax.io.tables import find_tables, shown
 from sedjax.metrics.arrays import labels_in
-from sedjax.metrics.names import match_names
+from sedjax.metrics.pairing import match_names
 from sedjax.suffixes import LABEL_SUFFIXES
 
 logger = logging.getLogger(__name__)

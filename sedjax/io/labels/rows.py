@@ -7,15 +7,13 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import compress, count, repeat
-from operator import add, gt, itemgetter, not_
+from operator import add, gt, not_
 from typing import NamedTuple
 
 from sedjax.errors import SedjaxError
 from sedjax.events import Event
-from sedjax.io.labels.cells import restore
-from sedjax.io.labels.header import Header
-from sedjax.io.tables import Table, shown, to_number
-from sedjax.metrics.names import without_extension
+from sedjax.io.tables import Table, restore, shown, to_number
+from sedjax.suffixes import without_extension
 
 logger = logging.getLogger(__name__)
 
@@ -93,25 +91,6 @@ def read_rows(table: Table, columns: Columns, implied: ImpliedName, is_raven: bo
     timed = _has_times(table, columns, names)
     events = iter(_events(table.where(timed), columns, allow_unnamed))
     return LabelFile(table, names, [next(events) if each else None for each in timed], columns)
-
-
-def as_marked(header: Header, file: LabelFile) -> LabelFile:
-    """Some formats also have rows for where a class is absent, or where nobody knows."""
-    if "commonname" in header.keys:  # BirdNET's row for a recording without events
-        file = file._replace(events=[e if e and e.label != "nocall" else None for e in file.events])
-    if not file.columns.marks or not header.body.rows:
-        return file
-    found: list[tuple[int, Event | None]] = [(row, None) for row in range(len(file.events))]
-    for column, label in file.columns.marks.items():
-        for row, cell in enumerate(file.table.column(column)):
-            if column == file.columns.verdict and cell.casefold() not in ("yes", "no"):
-                cell = "unk"
-            if cell.casefold() not in MARKS:
-                raise file.table.error(row, f"{shown(cell)} is none of POS, NEG, UNK, 1 and 0")
-            if (event := file.events[row]) and (kind := MARKS[cell.casefold()]):
-                found.append((row, kind(event.onset, event.offset, label or event.label, event[3])))
-    rows, events = zip(*sorted(found, key=itemgetter(0)), strict=True)
-    return file.take(list(rows))._replace(events=events)
 
 
 def read_names(table: Table, column: int) -> list[str]:

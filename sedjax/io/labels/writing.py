@@ -7,7 +7,7 @@ from typing import NamedTuple, TextIO
 
 from sedjax.errors import UsageError
 from sedjax.events import Event
-from sedjax.io.labels.cells import as_spreadsheet_text, plain_cell, table_cell
+from sedjax.io.tables import as_spreadsheet_text, plain_cell, table_cell
 
 SUFFIXES = {"tsv": ".tsv", "audacity": ".txt", "raven": ".Table.1.selections.txt", "json": ".json"}
 FORMATS = tuple(SUFFIXES)

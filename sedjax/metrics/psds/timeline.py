@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sedjax.errors import SedjaxError
-from sedjax.metrics.arrays import MAX_CLASSES, EventArrays, Floats, Integers, keys
-from sedjax.metrics.ignoring import counted_time
+from sedjax.metrics.arrays import MAX_CLASSES, EventArrays, Floats, Integers, counted_time, keys
 
 
 class ScoreTable(NamedTuple):

@@ -17,12 +17,13 @@ from sedjax.metrics.arrays import (
     Integers,
     disjoint,
     flatten,
+    ignored_spans,
     labels_in,
+    mostly_ignored,
     numbering,
+    without_ignored,
 )
-from sedjax.metrics.ignoring import ignored_spans, mostly_ignored, without_ignored
-from sedjax.metrics.names import match_names
-from sedjax.metrics.pairing import examples, file_numbers
+from sedjax.metrics.pairing import examples, file_numbers, match_names
 from sedjax.metrics.psds.curve import Points, PsdsSettings
 
 logger = logging.getLogger(__name__)

@@ -1,4 +1,8 @@
-"""PSDS from frame scores, exactly: over every threshold at which a detection changes."""
+"""PSDS from frame scores, exactly: over every threshold at which a detection changes.
+
+As the threshold falls, runs of frames above it grow and join. Each run is born when its lowest
+frame comes in and ends when a neighbour does, so there are no more runs than frames.
+"""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -8,10 +12,8 @@ import numpy as np
 
 from sedjax.errors import SedjaxError
 from sedjax.metrics.arrays import EventArrays, EventsByFile, Flags, Floats, Integers, sums
-from sedjax.metrics.names import match_names
-from sedjax.metrics.pairing import examples, report_strays
+from sedjax.metrics.pairing import examples, match_names, report_strays
 from sedjax.metrics.psds.curve import SCENARIO_1, Points, Psds, PsdsSettings, psds_from_points
-from sedjax.metrics.psds.runs import Runs, find_runs
 from sedjax.metrics.psds.timeline import Coverage, ScoreTable, Timeline
 from sedjax.metrics.psds.truth import (
     TIME_DECIMALS,
@@ -25,6 +27,25 @@ from sedjax.metrics.psds.truth import (
 logger = logging.getLogger(__name__)
 
 _MOST_PADDING = 100  # a short clip's table may be padded, but not to this many times its length
+
+
+class Runs(NamedTuple):
+    """Frames `start` up to `stop` are a detection at the steps from `birth` up to `death`.
+
+    Step `k` is the threshold that lets in the `k + 1` highest distinct scores.
+    """
+
+    start: Integers
+    stop: Integers
+    birth: Integers
+    death: Integers
+
+    def take(self, selection: Integers | Flags) -> "Runs":
+        return Runs(*(column[selection] for column in self))
+
+    def total(self, weights: Floats | Integers, steps: int) -> Floats:
+        """At each step, the sum of the weights of the runs that exist then."""
+        return (sums(self.birth, weights, steps) - sums(self.death, weights, steps)).cumsum()
 
 
 def psds_from_scores(
@@ -147,3 +168,34 @@ def _needed(length: Floats, tolerance: float) -> Floats:
 
 def _suffices(seconds: Floats, needed: Floats) -> Flags:
     return seconds.round(TIME_DECIMALS) >= needed
+
+
+def find_runs(scores: Floats) -> tuple[Runs, int]:
+    """The runs and the number of steps. `-inf` starts and ends the row, and is in no run."""
+    distinct, step = np.unique(-scores, return_inverse=True)
+    # Of equal frames in one run the first speaks for it: skip those that follow their equal.
+    frames = np.flatnonzero((step[1:] != step[:-1]) & (step[1:] < distinct.size - 1)) + 1
+    last = step.size - 1
+    before = last - _next_above(step[::-1], last - frames + 1, step[frames] - 1)
+    is_first = step[before] > step[frames]
+    frames, before = frames[is_first], before[is_first]
+    after = _next_above(step, frames + 1, step[frames])
+    death = np.minimum(step[before], step[after])
+    return Runs(before + 1, after, step[frames], death), distinct.size
+
+
+def _next_above(values: Integers, start: Integers, limit: Integers) -> Integers:
+    """The first position from each `start` whose value exceeds its `limit`; the last one does.
+
+    What is not found at once is looked up among the maxima of pairs, so a distance of d takes
+    log(d) rounds.
+    """
+    position = start.copy()
+    pending = np.flatnonzero(values[start] <= limit)
+    if pending.size:
+        if values.size % 2:
+            values = np.append(values, values[-1])
+        maxima, limit = np.maximum(values[::2], values[1::2]), limit[pending]
+        left = 2 * _next_above(maxima, (start[pending] + 1) >> 1, limit)
+        position[pending] = left + (values[left] <= limit)
+    return position

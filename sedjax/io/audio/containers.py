@@ -1,4 +1,4 @@
-"""A file as bytes at positions, and as a row of named, sized chunks."""
+"""A file as bytes at positions and as a row of chunks, and the plan for decoding it."""
 
 import io
 import re
@@ -8,6 +8,10 @@ from dataclasses import dataclass
 from typing import BinaryIO, NamedTuple
 
 MAX_CHUNKS = 10_000  # a walk gives up after this many, and leaves the file to the decoder
+
+UNKNOWN_SIZE = 2**62  # and above: a placeholder in a 64-bit field
+UNFINISHED = "its length was never filled in, as when a recording is cut off"
+MISCOUNTED = "its header has the wrong length, though the file is whole"
 
 
 class TruncatedError(Exception):
@@ -84,3 +88,16 @@ class Layout:
 
 def is_chunk_name(name: bytes) -> bool:
     return re.fullmatch(rb"[\w ]{4}", name) is not None
+
+
+class Plan(NamedTuple):
+    """What a file's headers tell of how to decode it."""
+
+    libsndfile: bool = True  # false: it can't read this file, or would stop early
+    start: int = 0  # of the audio, after any ID3 tag
+    fault: str = ""  # why the length in the header is not to be believed
+    ignore_length: bool = False  # FFmpeg's option, for a WAV file with such a fault
+    frames: int | None = None  # the true length, where the header's is wrong and we know better
+    stop: bool = False  # whether to stop there, as metadata or a broken frame follows
+    pcm16: Chunk | None = None  # the samples of a 16-bit mono WAV file
+    guano: bytes = b""  # the metadata of a bat recording

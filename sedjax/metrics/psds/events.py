@@ -1,8 +1,8 @@
-"""What PSDS makes of each detection. None of it depends on the other detections."""
+"""PSDS from detected events: at a number of operating points, or exactly from confidences."""
 
 import logging
 from collections.abc import Iterable, Iterator
-from itertools import compress
+from itertools import chain, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -20,14 +20,106 @@ from sedjax.metrics.arrays import (
     keys,
     numbering,
     sums,
+    without_ignored,
 )
-from sedjax.metrics.event_based import MAX_PAIRS, MAX_PAIRS_PER_EVENT
-from sedjax.metrics.ignoring import without_ignored
 from sedjax.metrics.pairing import file_numbers, report_strays
-from sedjax.metrics.psds.curve import PsdsSettings
-from sedjax.metrics.psds.truth import Truth, are_excused, check_within_audio
+from sedjax.metrics.psds.curve import SCENARIO_1, Psds, PsdsSettings, psds_from_points
+from sedjax.metrics.psds.truth import (
+    Durations,
+    Truth,
+    are_excused,
+    check_within_audio,
+    prepare_truth,
+)
+from sedjax.metrics.scoring import MAX_PAIRS, MAX_PAIRS_PER_EVENT
 
 logger = logging.getLogger(__name__)
+
+
+def psds_from_events(
+    reference: EventsByFile,
+    operating_points: Iterable[EventsByFile],
+    durations: Durations,
+    settings: PsdsSettings = SCENARIO_1,
+    *,
+    ignored: EventsByFile | None = None,
+) -> Psds:
+    """Each operating point is the detections at one threshold; they are read one at a time.
+
+    `durations` gives the seconds of every file that is scored. `ignored` is as for `score`.
+    """
+    truth = prepare_truth(reference, durations, ignored)
+    tables = scored_detections(operating_points, truth, join=True)
+    counts = [_count(detections, truth, settings) for detections, _ in tables]
+    if not counts:
+        raise SedjaxError("PSDS needs at least one operating point")
+    found, false, crossed = np.stack(counts, axis=-1)
+    points = {
+        label: truth.points(i, found[i], false[i], crossed[i], settings)
+        for i, label in enumerate(truth.labels)
+    }
+    return psds_from_points(points, settings)
+
+
+def _count(detections: EventArrays, truth: Truth, settings: PsdsSettings) -> Floats:
+    """Events found, false positives and the cost of cross-triggers: [3, classes]."""
+    is_false, crossed, covers = judge(detections, truth, settings)
+    found = [
+        are_found(events, cover.parts, settings).sum()
+        for events, cover in zip(truth.counted, covers, strict=True)
+    ]
+    return np.stack([found, *(sums(detections.label, x, len(found)) for x in (is_false, crossed))])
+
+
+def psds_from_confidences(
+    reference: EventsByFile,
+    estimate: EventsByFile,
+    durations: Durations,
+    settings: PsdsSettings = SCENARIO_1,
+    *,
+    ignored: EventsByFile | None = None,
+) -> Psds:
+    """At each threshold, the detections are the events whose confidence reaches it.
+
+    This equals `psds_from_events` with an operating point for every distinct confidence,
+    except that events of a class that overlap are not joined: each has its own confidence.
+    """
+    truth = prepare_truth(reference, durations, ignored)
+    [(detections, is_scored)] = scored_detections([estimate], truth, join=False)
+    listed = chain.from_iterable(estimate.values())
+    confidence = np.fromiter((event[3] for event in listed), float)[is_scored]
+    if not np.isfinite(confidence).all():
+        raise SedjaxError("a confidence is not a finite number")
+    is_false, crossed, covers = judge(detections, truth, settings)
+    points = {}
+    for label, (events, cover) in enumerate(zip(truth.counted, covers, strict=True)):
+        # Step `k` is the threshold that lets in the `k + 1` highest distinct confidences.
+        own = np.flatnonzero(detections.label == label)
+        levels, step = np.unique(-confidence[own], return_inverse=True)
+        part_step = levels.searchsorted(-confidence[cover.detection])
+        first = _first_found(events, cover.parts, part_step, levels.size, settings)
+        found = np.bincount(first, minlength=levels.size + 1)[:-1].cumsum().astype(float)
+        false, cost = (sums(step, each[own], levels.size).cumsum() for each in (is_false, crossed))
+        points[truth.labels[label]] = truth.points(label, found, false, cost, settings)
+    return psds_from_points(points, settings)
+
+
+def _first_found(
+    events: EventArrays, parts: EventArrays, step: Integers, steps: int, settings: PsdsSettings
+) -> Integers:
+    """The step at which each event is found, or `steps`. It stays found, so all bisect at once."""
+    order = keys(parts.file, parts.onset).argsort(kind="stable")  # saves sorting in each round
+    parts, step = parts.take(order), step[order]
+    low, high = np.zeros(events.size, np.int64), np.full(events.size, steps)
+    for _ in range(steps.bit_length()):
+        middle = (low + high) // 2
+        covered = disjoint(parts.take(step <= middle[parts.file]))  # time counts once
+        found = are_found(events, covered, settings)
+        low, high = (
+            np.where(found, low, np.minimum(middle + 1, high)),
+            np.where(found, middle, high),
+        )
+    return high
 
 
 class Cover(NamedTuple):
@@ -79,6 +171,7 @@ def scored_detections(
 
 
 def judge(detections: EventArrays, truth: Truth, settings: PsdsSettings) -> Judgement:
+    """What PSDS makes of each detection. None of it depends on the other detections."""
     is_false, covers = np.zeros(detections.size, np.bool_), []
     for label, (events, ignored) in enumerate(zip(truth.counted, truth.ignored, strict=True)):
         own = np.flatnonzero(detections.label == label)
