@@ -1,6 +1,5 @@
 """What several pictures share: a time axis, a spectrogram, and users' text."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,27 +11,20 @@ from sedjax.report.text import shortened
 
 RANGE_DB = 70
 LONGEST_LABEL = 32
+FALLBACK_FONTS = (  # of Linux, macOS and Windows, and last one that comes with matplotlib
+    *("Noto Sans CJK JP", "Droid Sans Fallback", "Noto Sans Devanagari", "Noto Sans Thai"),
+    *("Arial Unicode MS", "Hiragino Sans", "PingFang SC", "Apple SD Gothic Neo"),
+    *("Microsoft YaHei", "Yu Gothic", "Malgun Gothic", "Nirmala UI", "Leelawadee UI"),
+    "STIXGeneral",
+)
 
 
 def as_text(text: str) -> dict[str, Any]:
     """The style that shows `text` as it is: never as mathematics, and in fonts with its letters."""
-    usual = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
-    others = (_family_with(letter) for letter in text if not usual.get_char_index(ord(letter)))
-    families = dict.fromkeys([*rcParams["font.family"], *filter(None, others)])
-    return {"parse_math": False, "fontfamily": list(families)}
-
-
-@cache
-def _family_with(letter: str) -> str | None:
-    for font in font_manager.fontManager.ttflist:
-        # Last Resort claims every letter, and draws a box.
-        if (font.style, font.weight) == ("normal", 400) and not font.name.startswith("Last Resort"):
-            try:
-                if font_manager.get_font(font.fname).get_char_index(ord(letter)):
-                    return font.name
-            except (OSError, RuntimeError):  # removed since matplotlib listed it, or a bitmap font
-                continue
-    return None
+    # matplotlib warns of a family that is not installed, or not in the regular weight.
+    installed = {font.name for font in font_manager.fontManager.ttflist if font.weight == 400}
+    fallbacks = [] if text.isascii() else [name for name in FALLBACK_FONTS if name in installed]
+    return {"parse_math": False, "fontfamily": [*rcParams["font.family"], *fallbacks]}
 
 
 def time_unit(duration: float) -> tuple[float, str]:

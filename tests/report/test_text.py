@@ -24,12 +24,13 @@ def test_columns_line_up_after_escaping():
     assert padded([["a\t", "1"], ["b", "22"]], numbers=True) == [[r"a\t", " 1"], ["b  ", "22"]]
 
 
-def test_a_letter_that_the_usual_font_lacks_comes_from_another():
+def test_a_letter_that_the_usual_font_lacks_comes_from_another(caplog):
     axes = Figure().subplots()
     write_label(axes, 0.5, 0.5, "\N{SCRIPT SMALL G}\N{MATHEMATICAL BOLD FRAKTUR CAPITAL A}")
     with warnings.catch_warnings(action="error"):  # matplotlib warns of a missing glyph
         axes.figure.savefig(io.BytesIO())
     assert len(axes.texts[0].get_fontfamily()) > 1
+    assert not caplog.records  # it logs each family that is not installed
 
 
 def test_a_label_does_not_drive_the_terminal(tone_model, run, tmp_path):
