@@ -11,7 +11,7 @@ from sedjax.events import Annotations
 from sedjax.io.labels import ImpliedName
 from sedjax.io.labels.reading import Labels, check_label_column, read_with_layouts
 from sedjax.io.labels.rows import UNNAMED, Columns, NotLabelsError
-from sedjax.io.score_tables import is_score_table, read_score_table
+from sedjax.io.score_tables import score_table_in
 from sedjax.io.tables import find_tables
 from sedjax.metrics import ScoreTable
 from sedjax.metrics.arrays import labels_in
@@ -82,9 +82,9 @@ def read_score_tables(folder: Path) -> dict[str, ScoreTable]:
     """Every score table below `folder`, by its path there without the extension."""
     folder = Path(folder)
     return {
-        path.relative_to(folder).with_suffix("").as_posix(): read_score_table(path)
+        path.relative_to(folder).with_suffix("").as_posix(): table
         for path in find_tables(folder)
-        if is_score_table(path)
+        if (table := score_table_in(path))
     }
 
 

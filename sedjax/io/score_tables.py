@@ -7,7 +7,7 @@ each row is a frame that starts where the one before it ends.
 import csv
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -18,9 +18,9 @@ from numpy.typing import ArrayLike
 
 from sedjax.errors import SedjaxError
 from sedjax.io.atomic import open_text, whole_file
-from sedjax.io.labels.columns import NAMES, ONSET, header_candidates, heading_key
+from sedjax.io.labels.columns import NAMES, ONSET, Header, header_candidates, heading_key
 from sedjax.io.labels.rows import has_extension, read_names
-from sedjax.io.tables import Table, read_table, restore, shown, table_cell
+from sedjax.io.tables import Table, decoded, read_table, restore, shown, table_cell
 from sedjax.metrics import ScoreTable
 
 TIMES = ["onset", "offset"]
@@ -28,6 +28,7 @@ MAX_GAP = 1e-6  # seconds between two frames that are put down to rounding
 
 _ROWS_PER_WRITE = 4096
 
+MAX_HEADER_BYTES = 2**20
 MAX_RESAVED_BYTES = 2**25  # cell by cell, a table takes many times its size in memory
 
 _HEADER = "the header must be onset, offset and the classes"
@@ -76,18 +77,40 @@ def score_writer(path: Path, classes: Sequence[str]) -> Iterator[ScoreWriter]:
         yield ScoreWriter(stream, classes)
 
 
-def is_score_table(path: Path) -> bool:
-    """Whether the header is that of scores, as opposed to one of events."""
-    with path.open(encoding="utf-8-sig", errors="replace") as stream:
-        first_line = stream.readline(2**20).rstrip()
+def read_score_table(path: Path) -> ScoreTable:
+    """As programs write it, or as a spreadsheet saved it again."""
+    if (table := score_table_in(Path(path))) is None:
+        raise SedjaxError(f"{path}: is not a score table: {_HEADER}")
+    return table
+
+
+def score_table_in(path: Path) -> ScoreTable | None:
+    """None if the file holds something else, such as events."""
+    with path.open("rb") as stream:  # below the header are only digits, so no letter is cut in two
+        head = decoded(stream.read(MAX_HEADER_BYTES))
+    if head is None:
+        return None
+    first_line = re.split(r"[\r\n]", str(head), maxsplit=1)[0].rstrip()
     keys = [heading_key(cell) for cell in re.split(r"[\t,;]", first_line)]
-    # The first line nearly always decides, which saves reading each table twice.
-    if any(map(ONSET.fullmatch, keys)) or path.stat().st_size > MAX_RESAVED_BYTES:
-        return _first_time(keys) is not None
+    is_large = path.stat().st_size > MAX_RESAVED_BYTES
+    if _first_time(keys) is not None:
+        try:
+            return _read_plain(path, head.encoding)
+        except (ValueError, csv.Error) as error:
+            if is_large:
+                cause = str(error).split("; use `usecols`")[0]
+                raise SedjaxError(
+                    f"{path}: a score table this large must be plain tab-separated text: {cause}"
+                ) from None
+        return _read_resaved(header_candidates(read_table(path)))
+    # The first line nearly always decides, which saves reading each table of events twice.
+    if is_large or any(map(ONSET.fullmatch, keys)):
+        return None
     try:
-        return any(_first_time(h.keys) is not None for h in header_candidates(read_table(path)))
+        headers = list(header_candidates(read_table(path)))
     except SedjaxError:  # no table at all
-        return False
+        return None
+    return _read_resaved(headers)
 
 
 def _first_time(keys: list[str]) -> int | None:
@@ -98,22 +121,9 @@ def _first_time(keys: list[str]) -> int | None:
     return first if has_times and len(keys) > first + 2 and not is_of_events else None
 
 
-def read_score_table(path: Path) -> ScoreTable:
-    path = Path(path)
-    try:
-        return _read_plain(path)
-    except (ValueError, csv.Error) as error:
-        if path.stat().st_size > MAX_RESAVED_BYTES:
-            cause = str(error).split("; use `usecols`")[0]
-            raise SedjaxError(
-                f"{path}: a score table this large must be plain tab-separated UTF-8: {cause}"
-            ) from None
-    return _read_resaved(read_table(path))
-
-
-def _read_plain(path: Path) -> ScoreTable:
+def _read_plain(path: Path, encoding: str) -> ScoreTable:
     """Streams the file, as ten hours of frames are past the limits of `read_table`."""
-    with path.open(encoding="utf-8-sig", newline="") as stream:
+    with path.open(encoding=encoding, newline="") as stream:
         header = [cell.strip() for cell in next(csv.reader(stream, delimiter="\t"), [])]
         if [heading_key(cell) for cell in header[:2]] != TIMES or len(header) < 3:
             raise ValueError(_HEADER)
@@ -125,14 +135,14 @@ def _read_plain(path: Path) -> ScoreTable:
     return _from_rows(header[2:], rows, lambda row: f"{path}, line {row + 2}")
 
 
-def _read_resaved(table: Table) -> ScoreTable:
-    for header in header_candidates(table):
+def _read_resaved(headers: Iterable[Header]) -> ScoreTable | None:
+    for header in headers:
         if (first := _first_time(header.keys)) is not None:
             body, classes = header.body, header.headings[first + 2 :]
             names = [*TIMES, *(f"score of {shown(label)}" for label in classes)]
             columns = [body.numbers(index, name) for index, name in enumerate(names, first)]
             return _from_rows(classes, np.array(columns).T, body.place)
-    raise SedjaxError(f"{table.path}: is not a score table: {_HEADER}")
+    return None
 
 
 def _from_rows(classes: list[str], rows: np.ndarray, place: Callable[[int], str]) -> ScoreTable:

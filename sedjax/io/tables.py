@@ -12,11 +12,12 @@ from itertools import accumulate, compress
 from operator import itemgetter
 from pathlib import Path
 
-import charset_normalizer
+from charset_normalizer import CharsetMatch, from_bytes
 
 from sedjax.errors import SedjaxError
 from sedjax.suffixes import LABEL_SUFFIXES, is_litter
 
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 MAX_BYTES = 256 * 2**20
 MAX_LINES = 2_000_000
 MAX_CELLS = 25_000_000
@@ -161,18 +162,18 @@ def read_table(path: Path) -> Table:
 
 
 def read_text(path: Path) -> str:
-    """The text of a file in UTF-8, UTF-16 or Windows-1252."""
-    # Sampling one byte turns off the guess at a language: the first encoding that fits is taken.
-    match = charset_normalizer.from_bytes(
-        _read_bytes(path),
-        steps=1,
-        chunk_size=1,
-        cp_isolation=["utf_8", "utf_16", "cp1252"],
-        preemptive_behaviour=False,
-    ).best()
+    match = decoded(_read_bytes(path))
     if match is None or "\0" in (text := str(match)):
         raise SedjaxError(f"{path}: is not a text file; save it as UTF-8 text, such as CSV")
     return text
+
+
+def decoded(data: bytes) -> CharsetMatch | None:
+    """The text and its encoding, if that is one of `ENCODINGS`."""
+    # Sampling one byte turns off the guess at a language: the first encoding that fits is taken.
+    return from_bytes(
+        data, steps=1, chunk_size=1, cp_isolation=ENCODINGS, preemptive_behaviour=False
+    ).best()
 
 
 def check_size(path: Path, count: int, limit: int, what: str) -> None:

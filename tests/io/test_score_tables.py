@@ -4,7 +4,6 @@ import pytest
 from sedjax.errors import SedjaxError
 from sedjax.io.estimates import read_score_tables
 from sedjax.io.score_tables import (
-    is_score_table,
     read_durations,
     read_score_table,
     score_writer,
@@ -68,6 +67,16 @@ def test_a_score_table_saved_again_by_pandas_or_a_spreadsheet(tmp_path, text, en
     assert (table.edges.tolist(), table.scores.tolist()) == ([0, 0.5, 1], [[0.001], [0.25]])
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_large_score_table_in_any_encoding(tmp_path, monkeypatch, encoding):
+    monkeypatch.setattr("sedjax.io.score_tables.MAX_RESAVED_BYTES", 10)
+    monkeypatch.setattr("sedjax.io.score_tables.MAX_HEADER_BYTES", 64)
+    rows = "".join(f"{second}\t{second + 1}\t0.5\n" for second in range(20))
+    (tmp_path / "a.tsv").write_text("onset\toffset\tcafé\n" + rows, encoding)
+    table = read_score_tables(tmp_path)["a"]
+    assert (table.classes, table.scores.shape) == (("café",), (20, 1))
+
+
 def test_a_large_score_table_must_be_plain(tmp_path, monkeypatch):
     monkeypatch.setattr("sedjax.io.score_tables.MAX_RESAVED_BYTES", 10)
     (tmp_path / "a.tsv").write_text(HEADER + "0\t1\t0.5\n")
@@ -96,7 +105,7 @@ def test_damaged_score_tables(tmp_path, text, message):
 
 def test_events_with_their_times_first_are_not_scores(tmp_path):
     (tmp_path / "a.tsv").write_text("onset\toffset\tevent_label\tfilename\n0\t1\t7\t01\n")
-    assert not is_score_table(tmp_path / "a.tsv")
+    assert not read_score_tables(tmp_path)
 
 
 def test_durations_in_any_dialect_with_repeats_and_failed_files(tmp_path):
