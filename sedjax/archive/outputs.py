@@ -61,7 +61,9 @@ class Folder:
 
     def check(self, name: str) -> None:
         try:
-            self._manifest.check(self.path(name), lambda: self._origin(name))
+            output = OutputFile(self.path(name), self._manifest)
+            if output.exists():  # the origin takes a reading of the recording
+                output.check(self._origin(name))
         except SedjaxError:
             if not self._recordings.will_fail(name):
                 raise
@@ -71,7 +73,7 @@ class Folder:
         """A name that the drive refuses fails this recording alone."""
         path = self.path(name)
         try:
-            with self._manifest.writing(path, self._origin(name)) as draft:
+            with OutputFile(path, self._manifest).writing(self._origin(name)) as draft:
                 yield draft
         except OSError as error:
             if error.errno not in BAD_NAME:

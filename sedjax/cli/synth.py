@@ -1,5 +1,6 @@
 """`sedjax synth`."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +11,7 @@ from sedjax.cli import options
 from sedjax.cli.console import progress_bar, say
 from sedjax.cli.runtime import start_jax
 from sedjax.errors import UsageError
+from sedjax.events import samples_to_seconds
 
 
 def synth(
@@ -53,10 +55,12 @@ def synth(
         raise UsageError("--clean goes with --backgrounds or --ebr; otherwise, leave out --snr")
     ebrs = options.numbers("--ebr", ebr or "-6,0,6")
     start_jax(spread_over_cores=False)
+    from sedjax.io.atomic import open_text
+    from sedjax.io.audio import write_audio
     from sedjax.io.datasets import read_backgrounds, read_clips
-    from sedjax.io.manifest import check_folder
+    from sedjax.io.labels import Recording, write_labels
+    from sedjax.io.manifest import check_folder, output_folder
     from sedjax.io.origins import Origin, data_sets
-    from sedjax.io.scene_folder import write_scenes
     from sedjax.scenes import SceneSettings, mix, synthesize
 
     settings = SceneSettings(scenes, duration, events, trim, seed)
@@ -72,6 +76,14 @@ def synth(
     else:
         made = synthesize(sounds, rate, settings, keep, level)
         how |= {"keep": keep, "snr": level}
-    with progress_bar("mixing") as progress:
-        write_scenes(out, origin, made, rate, how, lambda done: progress(done, scenes))
+    with progress_bar("mixing") as progress, output_folder(out, origin) as folder:
+        (folder / "synth.json").write_text(json.dumps(how, indent=2) + "\n")
+        recordings = []
+        for number, (audio, truth) in enumerate(made):
+            name = f"scene-{number:05}.wav"
+            write_audio(folder / name, audio, rate)
+            recordings.append(Recording(name, truth, samples_to_seconds(len(audio), rate)))
+            progress(number + 1, scenes)
+        with open_text(folder / "reference.tsv") as stream:
+            write_labels(stream, recordings, "tsv")
     say(f"wrote {scenes} scenes and reference.tsv to {out}")

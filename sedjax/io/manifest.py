@@ -57,8 +57,8 @@ class Manifest:
     """
 
     def __init__(self, folder: Path, file: Path, tag: str | None) -> None:
-        self.folder, self._real_folder = folder, folder.resolve()
-        self._file, self._lock = file.with_name(file.name + (tag or "")), threading.Lock()
+        self.folder, self.real_folder = folder, folder.resolve()
+        self.file, self._lock = file.with_name(file.name + (tag or "")), threading.Lock()
         self._versions: dict[str, dict[str, Written]] = {}  # by name, then by content
         for part in filter(Path.is_file, [file] if tag is None else _with_any_tag(file)):
             for line in part.read_bytes().splitlines():
@@ -97,22 +97,6 @@ class Manifest:
             return None
         return versions.get(file_digest(path)) or [*versions.values()][-1]._replace(edited=True)
 
-    def check(self, path: Path, origin: Callable[[], Origin]) -> None:
-        """Refuse `path` unless it is free or may be redone. Only the latter asks for `origin`."""
-        if not path.resolve().is_relative_to(self._real_folder):
-            raise SedjaxError(f"{path}: a link leads from here out of {self.folder}")
-        check_writable(path)
-        if os.path.exists(path):  # noqa: PTH110 (unlike Path.exists, it takes a path of any length)
-            check_redo(path, self.find(path), origin())
-
-    @contextmanager
-    def writing(self, path: Path, origin: Origin) -> Iterator[Path]:
-        """Yield a path to write to; it becomes `path` if the block ends without an error."""
-        with whole_file(path) as draft:
-            yield draft
-            self.check(path, lambda: origin)
-            self.record({path: draft}, origin)
-
     def record(self, contents: Mapping[Path, Path], origin: Origin, notes: Any = None) -> bytes:
         """Note that each path has, or is about to get, the content of the file given for it."""
         files = {self._name(path): file_digest(file) for path, file in contents.items()}
@@ -120,19 +104,28 @@ class Manifest:
         line = b"\n" + json.dumps(entry).encode()  # one cut short by a full disk spoils no other
         known = (self._versions.get(name, {}).get(content) for name, content in files.items())
         if any(each != Written(origin, notes=notes) for each in known):
-            with self._lock, self._file.open("ab") as file:
+            with self._lock, self.file.open("ab") as file:
                 file.write(line)
                 self._learn(entry)
         return line
 
 
 class OutputFile:
-    """A file that the user named. Its manifest is its own, as its neighbours may be many."""
+    """A file that is written whole and under the rule.
 
-    def __init__(self, path: Path) -> None:
+    One that the user named has a manifest of its own, as its neighbours may be many. One that we
+    named is noted in the manifest that its folder has, `shared`.
+    """
+
+    def __init__(self, path: Path, shared: Manifest | None = None) -> None:
+        if shared and not path.resolve().is_relative_to(shared.real_folder):
+            raise SedjaxError(f"{path}: a link leads from here out of {shared.folder}")
         check_writable(path)
-        self.path, self._file = path.resolve(), _file_beside(path)
-        self._manifest = Manifest(self.path.parent, self._file, tag=None)
+        self.path, self._is_alone = path if shared else path.resolve(), shared is None
+        self._manifest = shared or Manifest(self.path.parent, _file_beside(path), tag=None)
+
+    def exists(self) -> bool:
+        return os.path.exists(self.path)  # noqa: PTH110 (Path.exists refuses a very long path)
 
     def notes(self, kind: str) -> dict[str, Any]:
         """Those of the file that is there now, if it is of this kind."""
@@ -140,10 +133,12 @@ class OutputFile:
         return found.notes if found and found.origin.kind == kind else {}
 
     def check(self, origin: Origin) -> None:
-        if self.path.exists():
+        """Refuse unless the path is free or its file may be redone."""
+        if self.exists():
             found = self._manifest.find(self.path)
             # An empty file comes from `mktemp`, unless it is our Audacity track without events.
-            if (found and not found.edited) or not self.path.is_file() or self.path.stat().st_size:
+            is_empty = self._is_alone and self.path.is_file() and not self.path.stat().st_size
+            if not is_empty or (found and not found.edited):
                 check_redo(self.path, found, origin)
 
     @contextmanager
@@ -153,8 +148,9 @@ class OutputFile:
             yield draft
             self.check(origin)
             entry = self._manifest.record({self.path: draft}, origin, notes)
-        with whole_file(self._file) as draft:  # earlier versions would only make it grow
-            draft.write_bytes(entry)
+        if self._is_alone:  # earlier versions would only make it grow
+            with whole_file(self._manifest.file) as draft:
+                draft.write_bytes(entry)
 
     def claim(self, origin: Origin) -> None:
         """Note a file that was checked, and then written whole by other means."""
