@@ -21,6 +21,7 @@ Flags: TypeAlias = NDArray[np.bool_]
 EventsByFile: TypeAlias = Mapping[str, Sequence[Event]]
 
 MAX_CLASSES = 2**24  # track numbers stay exact as float64 for 500 million files
+MAX_PAIRS, MAX_PAIRS_PER_EVENT = 5_000_000, 50
 
 _INSTANT = 1e-6  # the seconds that a point event is taken to last
 _DECIMALS = 9  # running sums leave rounding errors below this
@@ -108,6 +109,11 @@ def disjoint(events: EventArrays) -> EventArrays:
     is_first = np.ones(events.size, np.bool_)
     is_first[1:] = keys(events.track, events.onset)[1:] >= reach[:-1]
     return events.take(is_first)._replace(offset=reach.imag[np.roll(is_first, -1)])
+
+
+def most_pairs(one: EventArrays, other: EventArrays) -> int:
+    """To `expand`. Only repeated rows, or a collar far wider than the gaps, come near it."""
+    return max(MAX_PAIRS, MAX_PAIRS_PER_EVENT * (one.size + other.size))
 
 
 def expand(start: Integers, stop: Integers) -> tuple[Integers, Integers]:

@@ -154,7 +154,14 @@ def _interval(
     resamples: int,
     seed: int,
 ) -> Interval:
-    _check(files, confidence, resamples, seed)
+    if not 0 < confidence < 1:
+        raise UsageError(f"the confidence must lie between 0 and 1, not {confidence}")
+    if not 2 <= resamples <= MAX_RESAMPLES:
+        raise UsageError(f"resamples must be from 2 to {MAX_RESAMPLES:,}, not {resamples}")
+    if seed < 0:
+        raise UsageError(f"the seed must be 0 or more, not {seed}")
+    if files < 2:
+        raise SedjaxError("intervals come from resampling files, and the reference has only one")
     random = np.random.default_rng(seed)
     draws = (random.integers(files, size=files) for _ in range(resamples))
     tables = np.stack([table(np.bincount(draw, minlength=files).astype(float)) for draw in draws])
@@ -164,14 +171,3 @@ def _interval(
     tail = (1 - confidence) / 2
     bounds[:, defined] = np.nanquantile(tables[:, defined], [tail, 1 - tail], axis=0)
     return Interval(*(Summary.from_table(t, labels) for t in (table(np.ones(files)), *bounds)))
-
-
-def _check(files: int, confidence: float, resamples: int, seed: int) -> None:
-    if not 0 < confidence < 1:
-        raise UsageError(f"the confidence must lie between 0 and 1, not {confidence}")
-    if not 2 <= resamples <= MAX_RESAMPLES:
-        raise UsageError(f"resamples must be from 2 to {MAX_RESAMPLES:,}, not {resamples}")
-    if seed < 0:
-        raise UsageError(f"the seed must be 0 or more, not {seed}")
-    if files < 2:
-        raise SedjaxError("intervals come from resampling files, and the reference has only one")

@@ -15,6 +15,7 @@ from sedjax.metrics.arrays import (
     expand,
     joined,
     keys,
+    most_pairs,
     mostly_ignored,
     sums,
 )
@@ -24,9 +25,6 @@ from sedjax.metrics.pairing import Events, Pairing, examples, pair_up
 
 logger = logging.getLogger(__name__)
 
-# Pairs of events within one collar. Only a collar far wider than the gaps comes near the limit.
-MAX_PAIRS = 5_000_000
-MAX_PAIRS_PER_EVENT = 50
 
 SHORTEST_SEGMENT = 1e-6
 
@@ -162,7 +160,11 @@ def _close_pairs(
     reach = tolerance.collar + 1e-9 * (tolerance.collar + reference.onset)
     start = onsets[order].searchsorted(keys(reference_group, reference.onset - reach), "left")
     stop = onsets[order].searchsorted(keys(reference_group, reference.onset + reach), "right")
-    _check_crowding(int((stop - start).sum()), reference.size + estimate.size, tolerance.collar)
+    if (pairs := (stop - start).sum()) > most_pairs(reference, estimate):
+        raise SedjaxError(
+            f"{pairs:,} pairs of events start within {tolerance.collar:g} s of each other, too "
+            "many to match; use a smaller collar, or remove repeated rows"
+        )
     rows, ranks = expand(start, stop)
     columns = order[ranks]
     close = np.abs(reference.onset[rows] - estimate.onset[columns]) <= tolerance.collar
@@ -170,14 +172,6 @@ def _close_pairs(
         slack = np.maximum(tolerance.collar, tolerance.offset_fraction * reference.length)
         close &= np.abs(reference.offset[rows] - estimate.offset[columns]) <= slack[rows]
     return rows[close], columns[close]
-
-
-def _check_crowding(pairs: int, events: int, collar: float) -> None:
-    if pairs > max(MAX_PAIRS, MAX_PAIRS_PER_EVENT * events):
-        raise SedjaxError(
-            f"{pairs:,} pairs of events start within {collar:g} s of each other, too many to "
-            "match; use a smaller collar, or remove repeated rows"
-        )
 
 
 def segment_counts(pairing: Pairing, segment: float) -> Counts:

@@ -13,7 +13,7 @@ from av.container import InputContainer
 
 from sedjax.errors import SedjaxError
 from sedjax.io.audio.arrays import BLOCK_SAMPLES, MAX_GAP_SECONDS, split
-from sedjax.io.audio.containers import Plan
+from sedjax.io.audio.binary import Plan, opened
 from sedjax.io.audio.source import Source
 
 logger = logging.getLogger(__name__)
@@ -56,16 +56,12 @@ ANY_TAGS: dict[str, Any] = (
 
 @contextmanager
 def _open(path: Path, options: dict[str, str], fault: str) -> Iterator[InputContainer]:
-    try:
-        with (
-            path.open("rb") as file,
-            av.open(file, "r", container_options=options, **ANY_TAGS) as container,
-        ):
-            yield container
-    except av.FFmpegError as error:
-        raise SedjaxError(f"{path}: {fault} ({error.strerror})") from error
-    except OSError as error:
-        raise SedjaxError(f"{path}: cannot be read ({error.strerror})") from error
+    with opened(path) as file:
+        try:
+            with av.open(file, "r", container_options=options, **ANY_TAGS) as container:
+                yield container
+        except av.FFmpegError as error:
+            raise SedjaxError(f"{path}: {fault} ({error.strerror})") from error
 
 
 def _sound_track(container: InputContainer, path: Path) -> av.AudioStream:

@@ -12,7 +12,7 @@ import numpy as np
 import soundfile
 
 from sedjax.io.audio.arrays import BLOCK_SAMPLES
-from sedjax.io.audio.containers import (
+from sedjax.io.audio.binary import (
     MAX_CHUNKS,
     MISCOUNTED,
     UNFINISHED,

@@ -10,7 +10,7 @@ import soundfile
 
 from sedjax.errors import SedjaxError
 from sedjax.io.audio.arrays import BLOCK_SAMPLES
-from sedjax.io.audio.containers import Plan
+from sedjax.io.audio.binary import Plan, opened
 from sedjax.io.audio.source import Source
 
 _UNKNOWN_LENGTH = 2**63 - 1
@@ -42,8 +42,8 @@ def open_source(path: Path, plan: Plan) -> Source | None:
 def _open(path: Path, start: int) -> soundfile.SoundFile:
     # Given a descriptor, libsndfile guesses nothing from the name and begins where we do, so
     # mpg123 never sees the ID3 tags that it complains of on standard error.
-    with path.open("rb", buffering=0) as stream:
-        stream.seek(start)
+    with opened(path) as stream:
+        os.lseek(stream.fileno(), start, os.SEEK_SET)
         return Sequential(os.dup(stream.fileno()))
 
 
@@ -58,8 +58,6 @@ def _decode(path: Path, plan: Plan) -> Iterator[np.ndarray]:
     except soundfile.LibsndfileError as error:
         cause = error.error_string.removeprefix("Error : ").rstrip(".")
         raise SedjaxError(f"{path}: is truncated or damaged ({cause})") from error
-    except OSError as error:
-        raise SedjaxError(f"{path}: cannot be read ({error.strerror})") from error
 
 
 def _read_to_end(file: soundfile.SoundFile, path: Path, plan: Plan) -> Iterator[np.ndarray]:

@@ -14,16 +14,22 @@ import logging
 import math
 import re
 import string
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from sedjax.errors import SedjaxError
-from sedjax.io.audio.arrays import BLOCK_SAMPLES, MAX_SAMPLE_RATE, MIN_SAMPLE_RATE, RATE_RANGE
-from sedjax.io.audio.containers import Bytes, Chunk
-from sedjax.io.audio.source import Source
+from sedjax.io.audio.arrays import (
+    MAX_SAMPLE_RATE,
+    MIN_SAMPLE_RATE,
+    RATE_RANGE,
+    split,
+)
+from sedjax.io.audio.binary import Bytes, Chunk, read_pcm16
+from sedjax.io.audio.source import Source, Stretch
 
 logger = logging.getLogger(__name__)
 
@@ -43,44 +49,43 @@ def may_be_triggered(path: Path, file: Bytes, audio: Chunk) -> bool:
     return b"AudioMoth" in header and (b"threshold" in header or b"battery" not in header)
 
 
-def find_stretches(file: Bytes, audio: Chunk) -> tuple[list[tuple[int, Chunk]], int] | None:
-    """Each recorded stretch's first sample and bytes, and the whole length; None without gaps."""
+def with_gaps(source: Source, path: Path, audio: Chunk) -> Source:
+    """The recorded stretches at their own times, if the file has gaps."""
     # Blocks count from the start of the file, unless a program has since resized the header.
     for header in dict.fromkeys((audio.start, HEADER_BYTES)):
-        stretches, first, start = [], 0, audio.start
-        for marker, run in _markers(file, audio, audio.start + -header % (2 * BLOCK)):
-            stretches.append((first, Chunk(audio.name, start, marker - start)))
-            first, start = first + (marker - start) // 2 + run * BLOCK, marker + 2 * BLOCK
-        if stretches:
-            stretches.append((first, Chunk(audio.name, start, audio.end - start)))
-            return [each for each in stretches if each[1].size > 1], first + (
-                audio.end - start
-            ) // 2
-    return None
+        if markers := list(_markers(path, audio.start + -header % (2 * BLOCK), audio.end)):
+            break
+    else:
+        return source
+    stretches, length, start = [], 0, audio.start
+    for end, silent_blocks in [*markers, (audio.end, 0)]:
+        if samples := (end - start) // 2:
+            stretches.append(Stretch(length, samples, partial(read_pcm16, path, start, end)))
+        length, start = length + samples + silent_blocks * BLOCK, end + 2 * BLOCK
+    decode = partial(_with_silence, stretches, length)
+    return replace(source, duration=length / source.sample_rate, decode=decode, stretches=stretches)
 
 
-def read_samples(file: Bytes, audio: Chunk) -> Iterator[np.ndarray]:
-    for start in range(audio.start, audio.end, 2 * BLOCK_SAMPLES):
-        data = file.read(start, min(2 * BLOCK_SAMPLES, audio.end - start))
-        yield np.frombuffer(data, "<i2", len(data) // 2)
+def _with_silence(stretches: Sequence[Stretch], length: int) -> Iterator[np.ndarray]:
+    """Their samples, with zeros for the gaps."""
+    position = 0
+    for stretch in [*stretches, Stretch(length, 0, list)]:
+        yield from split(np.broadcast_to(np.int16(0), (stretch.first - position, 1)))
+        yield from stretch.decode()
+        position = stretch.first + stretch.length
 
 
-def _markers(file: Bytes, audio: Chunk, start: int) -> Iterator[tuple[int, int]]:
+def _markers(path: Path, start: int, end: int) -> Iterator[tuple[int, int]]:
     """The place in the file of each block that stands for silence, and for how many blocks."""
-    for samples in read_samples(file, Chunk(audio.name, start, audio.end - start)):
-        blocks, runs = _gaps(samples)
-        yield from zip((start + 2 * BLOCK * blocks).tolist(), runs.tolist(), strict=True)
+    for samples in read_pcm16(path, start, end):
+        blocks = samples[: len(samples) // BLOCK * BLOCK].reshape(-1, BLOCK)
+        likely = np.flatnonzero((np.abs(blocks[:, BITS - 1]) == 1) & (blocks[:, BITS] == 0))
+        bits, rest = blocks[likely, :BITS], blocks[likely, BITS:]
+        runs = (bits == 1) @ (1 << np.arange(BITS, dtype=np.int64))
+        is_gap = (np.abs(bits) == 1).all(axis=1) & ~rest.any(axis=1) & (runs > 0)
+        places = start + 2 * BLOCK * likely[is_gap]
+        yield from zip(places.tolist(), runs[is_gap].tolist(), strict=True)
         start += samples.nbytes
-
-
-def _gaps(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which blocks stand for silence, and for how many blocks of it."""
-    blocks = samples[: len(samples) // BLOCK * BLOCK].reshape(-1, BLOCK)
-    likely = np.flatnonzero((np.abs(blocks[:, BITS - 1]) == 1) & (blocks[:, BITS] == 0))
-    bits, rest = blocks[likely, :BITS], blocks[likely, BITS:]
-    runs = (bits == 1) @ (1 << np.arange(BITS, dtype=np.int64))
-    is_gap = (np.abs(bits) == 1).all(axis=1) & ~rest.any(axis=1) & (runs > 0)
-    return likely[is_gap], runs[is_gap]
 
 
 def in_real_time(source: Source, metadata: bytes) -> Source:

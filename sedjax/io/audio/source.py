@@ -30,15 +30,6 @@ class Stretch(NamedTuple):
     decode: Callable[[], Iterable[np.ndarray]]
 
 
-def with_silence(stretches: Sequence[Stretch], length: int) -> Iterator[np.ndarray]:
-    """Their samples, with zeros for the gaps."""
-    position = 0
-    for stretch in [*stretches, Stretch(length, 0, list)]:
-        yield from arrays.split(np.broadcast_to(np.int16(0), (stretch.first - position, 1)))
-        yield from stretch.decode()
-        position = stretch.first + stretch.length
-
-
 @dataclass
 class Source:
     """A sound that can be streamed any number of times. It holds no open file in between.

@@ -18,6 +18,7 @@ from sedjax.metrics.arrays import (
     expand,
     flatten,
     keys,
+    most_pairs,
     numbering,
     sums,
     without_ignored,
@@ -31,7 +32,6 @@ from sedjax.metrics.psds.truth import (
     check_within_audio,
     prepare_truth,
 )
-from sedjax.metrics.scoring import MAX_PAIRS, MAX_PAIRS_PER_EVENT
 
 logger = logging.getLogger(__name__)
 
@@ -214,9 +214,7 @@ def _overlaps(spans: EventArrays, events: EventArrays) -> Cover:
     file = spans.file[near]
     start = keys(events.file, events.offset).searchsorted(keys(file, spans.onset[near]), "right")
     stop = keys(events.file, events.onset).searchsorted(keys(file, spans.offset[near]), "left")
-    if (pairs := (stop - start).sum()) > max(
-        MAX_PAIRS, MAX_PAIRS_PER_EVENT * (spans.size + events.size)
-    ):
+    if (pairs := (stop - start).sum()) > most_pairs(spans, events):
         raise SedjaxError(
             f"detections overlap events {pairs:,} times, too many; remove repeated rows"
         )

@@ -2,10 +2,18 @@
 
 import io
 import re
+import stat
 import struct
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from sedjax.errors import SedjaxError
+from sedjax.io.audio.arrays import BLOCK_SAMPLES
 
 MAX_CHUNKS = 10_000  # a walk gives up after this many, and leaves the file to the decoder
 
@@ -101,3 +109,24 @@ class Plan(NamedTuple):
     stop: bool = False  # whether to stop there, as metadata or a broken frame follows
     pcm16: Chunk | None = None  # the samples of a 16-bit mono WAV file
     guano: bytes = b""  # the metadata of a bat recording
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[BinaryIO]:
+    try:
+        mode = path.stat().st_mode
+        if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):  # opening a pipe could wait for ever
+            raise SedjaxError(f"{path}: is a pipe or a device; save the audio to a file first")
+        with path.open("rb") as file:
+            yield file
+    except OSError as error:
+        raise SedjaxError(f"{path}: cannot be read ({error.strerror})") from error
+
+
+def read_pcm16(path: Path, start: int, end: int) -> Iterator[np.ndarray]:
+    """The 16-bit little-endian mono samples between two places in a file, as `[samples, 1]`."""
+    with opened(path) as file:
+        file.seek(start)
+        for position in range(start, end, 2 * BLOCK_SAMPLES):
+            data = file.read(min(2 * BLOCK_SAMPLES, end - position))
+            yield np.frombuffer(data, "<i2", len(data) // 2)[:, None]
