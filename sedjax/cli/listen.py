@@ -45,7 +45,7 @@ def listen(
     from sedjax.inference.model import load
     from sedjax.inference.streams import Listener
     from sedjax.io import live
-    from sedjax.io.audio.arrays import MAX_SAMPLE_RATE, MIN_SAMPLE_RATE
+    from sedjax.io.audio.limits import MAX_SAMPLE_RATE, MIN_SAMPLE_RATE
 
     loaded = load(model).with_thresholds(common).with_thresholds(named)
     loaded.start()  # a model that cannot stream is refused before any microphone is sought

@@ -15,7 +15,7 @@ import numpy as np
 
 from sedjax.errors import SedjaxError
 from sedjax.events import samples_to_seconds, seconds_to_samples
-from sedjax.io.audio.arrays import MAX_CHANNELS
+from sedjax.io.audio.limits import MAX_CHANNELS
 from sedjax.io.audio.mixing import Mixer
 
 logger = logging.getLogger(__name__)

@@ -12,8 +12,9 @@ import numpy as np
 from av.container import InputContainer
 
 from sedjax.errors import SedjaxError
-from sedjax.io.audio.arrays import BLOCK_SAMPLES, MAX_GAP_SECONDS, split
+from sedjax.io.audio.arrays import BLOCK_SAMPLES, split
 from sedjax.io.audio.binary import Plan, opened
+from sedjax.io.audio.limits import MAX_GAP_SECONDS
 from sedjax.io.audio.source import Source
 
 logger = logging.getLogger(__name__)

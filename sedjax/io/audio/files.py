@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from sedjax.errors import SedjaxError, UsageError
 from sedjax.io.audio import arrays, headers, libsndfile, recorders
-from sedjax.io.audio.arrays import checked_rate
 from sedjax.io.audio.binary import Bytes, Plan, TruncatedError, opened, read_pcm16
+from sedjax.io.audio.limits import checked_rate
 from sedjax.io.audio.source import Source
 
 logger = logging.getLogger(__name__)

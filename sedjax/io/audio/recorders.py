@@ -22,13 +22,9 @@ from pathlib import Path
 import numpy as np
 
 from sedjax.errors import SedjaxError
-from sedjax.io.audio.arrays import (
-    MAX_SAMPLE_RATE,
-    MIN_SAMPLE_RATE,
-    RATE_RANGE,
-    split,
-)
+from sedjax.io.audio.arrays import split
 from sedjax.io.audio.binary import Bytes, Chunk, read_pcm16
+from sedjax.io.audio.limits import MAX_SAMPLE_RATE, MIN_SAMPLE_RATE, RATE_RANGE
 from sedjax.io.audio.source import Source, Stretch
 
 logger = logging.getLogger(__name__)

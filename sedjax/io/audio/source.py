@@ -10,7 +10,7 @@ import numpy as np
 import soxr
 
 from sedjax.errors import SedjaxError
-from sedjax.io.audio import arrays
+from sedjax.io.audio import arrays, limits
 from sedjax.io.audio.mixing import mix_to_mono
 
 logger = logging.getLogger(__name__)
@@ -46,12 +46,12 @@ class Source:
     stretches: Sequence[Stretch] = field(default=(), repr=False, kw_only=True)  # if it has gaps
 
     def __post_init__(self) -> None:
-        arrays.check_format(self.name, self.sample_rate, self.channels)
-        arrays.check_duration(self.name, self.duration)
+        limits.check_format(self.name, self.sample_rate, self.channels)
+        limits.check_duration(self.name, self.duration)
 
     def blocks(self, sample_rate: int) -> Iterator[np.ndarray]:
         """Mono float32 blocks, none empty; sample `i` of the whole is at `i / sample_rate` s."""
-        rate = arrays.checked_rate(sample_rate)
+        rate = limits.checked_rate(sample_rate)
         blocks = _remove_offset(self._segments(), self.sample_rate)
         if rate > self.sample_rate:
             warn_of_empty_bands(self.sample_rate, rate)
@@ -82,10 +82,10 @@ class Source:
         return np.concatenate(blocks)
 
     def _check_fits_in_memory(self, samples: float) -> None:
-        if samples > arrays.MAX_READ_SAMPLES:
+        if samples > limits.MAX_READ_SAMPLES:
             raise SedjaxError(
                 f"{self.name}: is too long to hold in memory "
-                f"(over {arrays.MAX_READ_SAMPLES:,} samples); split it into shorter files"
+                f"(over {limits.MAX_READ_SAMPLES:,} samples); split it into shorter files"
             )
 
     def _segments(self) -> Iterator[np.ndarray]:
@@ -99,15 +99,15 @@ class Source:
             elif frames.itemsize > 1 and _is_only_rounding(frames):  # a step of 8 bits is audible
                 segment[:] = np.median(segment, axis=1, keepdims=True)
             position += len(frames)
-            arrays.check_duration(self.name, position / self.sample_rate)
+            limits.check_duration(self.name, position / self.sample_rate)
             yield segment
         self.duration = position / self.sample_rate
 
     def _check_values(self, segment: np.ndarray, position: int) -> None:
-        if segment.min() >= -arrays.MAX_MAGNITUDE and segment.max() <= arrays.MAX_MAGNITUDE:
+        if segment.min() >= -limits.MAX_MAGNITUDE and segment.max() <= limits.MAX_MAGNITUDE:
             return
         peaks = np.abs(segment).max(axis=0)
-        first = int(np.argmin(peaks <= arrays.MAX_MAGNITUDE))
+        first = int(np.argmin(peaks <= limits.MAX_MAGNITUDE))
         fault = "NaN or infinite samples"
         if np.isfinite(peaks[first]):
             fault = f"samples as large as {peaks[first]:.3g}, where full scale is 1"

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 
 from sedjax.errors import SedjaxError, UsageError
 from sedjax.io.atomic import whole_file
-from sedjax.io.audio.arrays import as_frames, checked_rate, to_float
+from sedjax.io.audio.arrays import as_frames, to_float
+from sedjax.io.audio.limits import checked_rate
 
 logger = logging.getLogger(__name__)
 

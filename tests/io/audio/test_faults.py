@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from sedjax.errors import SedjaxError
-from sedjax.io.audio import arrays, open_audio
+from sedjax.io.audio import limits, open_audio
 from tests.io.audio.sounds import RATE, chirps, encode, error_db, load, noise, patch, write
 
 FFMPEG_CODECS = {"m4a": "aac", "mp4": "aac", "mkv": "flac", "avi": "pcm_s16le", "aac": "aac"}
@@ -193,8 +193,8 @@ def test_limits_under_a_cap_on_memory_and_time(tmp_path):
         claiming("days.flac", 22, b"\xff" * 4): "16000 samples",
         write(tmp_path / "wide.wav", noise(99, 65)): "has 65 channels",
         encode(tmp_path / "gap.mka", noise(RATE), RATE, "pcm_s16le", times=leap): "timestamps jump",
-        write(tmp_path / "most.wav", noise(100_000, 64), arrays.MAX_SAMPLE_RATE): "1600 samples",
-        write(tmp_path / "least.wav", noise(500, 64), arrays.MIN_SAMPLE_RATE): "8000 samples",
+        write(tmp_path / "most.wav", noise(100_000, 64), limits.MAX_SAMPLE_RATE): "1600 samples",
+        write(tmp_path / "least.wav", noise(500, 64), limits.MIN_SAMPLE_RATE): "8000 samples",
     }
     lines = subprocess.check_output(
         [sys.executable, "-c", CAPPED_READER, *expected],
