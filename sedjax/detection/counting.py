@@ -1,11 +1,12 @@
 """Paper A's scoring: a detection finds one reference of its class that it lies inside."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Int, Shaped
 
 from sedjax.detection.scores import Scores
 
@@ -48,23 +49,37 @@ def matched_steps(
     references: References,
     tolerance: int | Array,
 ) -> Int[Array, " events"]:
-    """The step that finds each reference, or the number of steps if none does.
+    """The step that finds each reference, or the number of steps if none does."""
+    steps = jnp.arange(len(marks))
 
-    Steps are in time order. Taking a class's references by their ends, each with the earliest
-    free detection inside it, is optimal for points in intervals.
-    """
-    order = jnp.lexsort((references.offsets, references.labels))
-    onsets, offsets, labels = (values[order] for values in references)
-    at = positions.T[labels] if positions.shape[1] > 1 else positions.T
-    inside = (at >= onsets[:, None] - tolerance) & (at < offsets[:, None] + tolerance)
-    same_class = labels == jnp.roll(labels, 1)
-    steps = jnp.arange(len(positions))
-
-    def match(used: Array, reference: tuple[Array, Array]) -> tuple[Array, Array]:
-        candidates, continues_class = reference
-        used &= continues_class
-        earliest = jnp.where(candidates & ~used, steps, len(steps)).min()
+    def take(marks: Array, inside: Array, used: Array) -> tuple[Array, Array]:
+        earliest = jnp.where(marks & inside & ~used, steps, len(steps)).min()
         return used | (steps == earliest), earliest
 
-    _, found = lax.scan(match, jnp.zeros(len(steps), bool), (inside & marks.T[labels], same_class))
-    return found[jnp.argsort(order)]
+    return match(take, marks, positions, references, tolerance)
+
+
+def match(
+    take: Callable[[Array, Array, Array], tuple[Array, Array]],
+    marks: Shaped[Array, "steps classes"],
+    positions: Int[Array, "steps #classes"],
+    references: References,
+    tolerance: int | Array,
+) -> Shaped[Array, " events"]:
+    """What each reference gets of the marks, which are booleans or weights at steps in time order.
+
+    A class's references take turns by their ends. `take` has their class's marks, the steps inside
+    one, and what is used of each mark; it returns what is used afterwards, and the result. Taking
+    the earliest is optimal for points in intervals. A negative label is padding.
+    """
+    order = jnp.lexsort((references.offsets, references.labels))
+    onsets, offsets, labels = (values[order, None] for values in references)
+    at = positions.T[labels[:, 0]] if positions.shape[1] > 1 else positions.T
+    inside = (at >= onsets - tolerance) & (at < offsets + tolerance) & (labels >= 0)
+
+    def turn(used: Array, reference: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+        own_marks, inside, continues_class = reference
+        return take(own_marks, inside, used * continues_class)
+
+    turns = marks.T[labels[:, 0]], inside, labels == jnp.roll(labels, 1)
+    return lax.scan(turn, jnp.zeros_like(marks[:, 0]), turns)[1][jnp.argsort(order)]

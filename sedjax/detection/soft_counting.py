@@ -2,10 +2,10 @@
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jaxtyping import Float, Int
 
-from sedjax.detection.counting import References
+from sedjax.detection.counting import References, match
 from sedjax.detection.soft_seeds import Number, soft_step
 
 ODDS_SPREAD = 2.0  # what counts as close to the threshold at a temperature of 1, in log odds
@@ -29,16 +29,12 @@ def soft_hits(
 ) -> Float[Array, ""]:
     """`count_hits`: each reference takes up to 1 of the weight inside it, the earliest first."""
 
-    def match(free: Array, reference: References) -> tuple[Array, Array]:
-        onset, offset, label = reference
-        inside = (positions >= onset - tolerance) & (positions < offset + tolerance)
-        offered = jnp.where(inside & (label >= 0), free[label], 0)
-        taken = jnp.diff(jnp.minimum(jnp.cumsum(offered), 1), prepend=0)
-        return free.at[label].add(-taken), taken.sum()
+    def take(marks: Array, inside: Array, used: Array) -> tuple[Array, Array]:
+        free = jnp.where(inside, marks - used, 0)
+        taken = jnp.diff(jnp.minimum(jnp.cumsum(free), 1), prepend=0)
+        return used + taken, taken.sum()
 
-    order = jnp.argsort(references.offsets)
-    by_end = References(*(values[order] for values in references))
-    return lax.scan(match, marks.T, by_end)[1].sum()
+    return match(take, marks, positions[:, None], references, tolerance).sum()
 
 
 @jax.jit
