@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from sedjax.metrics.arrays import Integers
+from sedjax.metrics.arrays import EventArrays, Flags, Integers, keys
 
 _Options: TypeAlias = dict[int, list[int]]  # the references that each estimate may take
 
@@ -38,6 +38,13 @@ def first_come_matching(references: Integers, estimates: Integers) -> Integers:
             served.add(reference)
             taken.add(estimate)
     return np.fromiter(served, np.int64)
+
+
+def overlapping(references: EventArrays, estimates: EventArrays) -> Flags:
+    """The estimates that share time with any reference of their file and class."""
+    onsets, offsets = (np.sort(keys(references.track, times)) for times in references[2:])
+    begun = onsets.searchsorted(keys(estimates.track, estimates.offset), "left")
+    return begun != offsets.searchsorted(keys(estimates.track, estimates.onset), "right")
 
 
 def _in_order(references: Integers, estimates: Integers) -> Iterator[tuple[int, int]]:

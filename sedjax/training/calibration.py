@@ -9,8 +9,13 @@ from sedjax.errors import SedjaxError
 from sedjax.inference.model import Model
 from sedjax.io.recordings import Labelled, onset_gaps
 from sedjax.metrics import Metrics
-from sedjax.training.threshold_search import GRID, Detections, detect_at_every_threshold
-from sedjax.training.thresholds import for_best_f1, for_false_alarms
+from sedjax.training.threshold_search import (
+    GRID,
+    Detections,
+    detect_at_every_threshold,
+    for_best_f1,
+    for_false_alarms,
+)
 from sedjax.training.validation import Validation
 
 COLLAR = 0.02, 0.2  # seconds: half the usual gap between onsets, within these limits
@@ -35,27 +40,25 @@ def fit_thresholds(
     )
     if false_alarms_per_hour is not None and not real.hours:
         raise SedjaxError("the backgrounds hold no audio to count false alarms in")
-    trials = (
-        real
-        if recordings
-        else real | detect_at_every_threshold(model, validation.scenes(model, seed))
-    )
+    search = real
+    if not recordings:
+        search |= detect_at_every_threshold(model, validation.scenes(model, seed))
     gaps = onset_gaps(recordings)
     collar = float(np.clip(np.median(gaps) / 2, *COLLAR)) if len(gaps) else COLLAR[1]
-    tallies, false_alarms = trials.tallies(classes, collar), real.false_alarms(classes)
+    tallies, false_alarms = search.tallies(classes, collar), real.false_alarms(classes)
     hits, references = tallies[0], tallies[2, 0]
 
     cost = ELSEWHERE if backgrounds and not recordings and not at_site else 1
     places = for_best_f1(GRID, tallies, references.sum() / validation.sounds, cost)
-    unheard = at_site & (references == 0)
+    absent = at_site & (references == 0)
     own = np.asarray(model.thresholds)
-    places = np.where(unheard, np.abs(GRID[:, None] - own).argmin(axis=0), places)
-    thresholds = np.where(unheard, own, GRID[places])
+    places = np.where(absent, np.abs(GRID[:, None] - own).argmin(axis=0), places)
+    thresholds = np.where(absent, own, GRID[places])
     if false_alarms_per_hour is not None:
         places = _within_rate(places, hits, false_alarms, false_alarms_per_hour, real.hours)
         thresholds = GRID[places]
 
-    figures = _figures(trials, dict(zip(classes, places.tolist(), strict=True)), collar) | {
+    figures = _figures(search, dict(zip(classes, places.tolist(), strict=True)), collar) | {
         "sounds": validation.sounds,
         "hours": real.hours,
         "false_alarms": int(false_alarms[places, np.arange(len(classes))].sum()),
@@ -76,17 +79,17 @@ def _within_rate(
     return moved
 
 
-def _figures(trials: Detections, places: dict[str, int], collar: float) -> dict[str, Any]:
-    counts = trials.counts(trials.at(places), collar)
-    heard = {
+def _figures(search: Detections, places: dict[str, int], collar: float) -> dict[str, Any]:
+    counts = search.counts(search.at(places), collar)
+    measured = {
         label: _measures(counts.classes[label], tally.references)
         for label, tally in counts.tallies.items()
     }
-    commonest = trials.confusions(places, collar).most_common(CONFUSIONS)
+    commonest = search.confusions(places, collar).most_common(CONFUSIONS)
     return {
         **_measures(counts.micro, counts.total.references),
         "collar": collar,
-        "classes": {label: heard.get(label) or _measures(NOTHING, 0) for label in places},
+        "classes": {label: measured.get(label) or _measures(NOTHING, 0) for label in places},
         "confusions": [[true, found, count] for (true, found), count in commonest],
     }
 

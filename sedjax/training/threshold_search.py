@@ -1,16 +1,16 @@
-"""Run a model over recordings whose events are known, at every threshold of a grid."""
+"""Try a grid of thresholds on recordings whose events are known, and choose each class's."""
 
 import itertools
 import operator
-from bisect import bisect_left, bisect_right
-from collections import Counter, defaultdict, deque
+from bisect import bisect_left
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 from sedjax.detection.decoding import Chunk, Events
 from sedjax.errors import SedjaxError
@@ -20,8 +20,13 @@ from sedjax.inference.batching import Result, run_windows
 from sedjax.inference.model import Model
 from sedjax.io.recordings import Labelled
 from sedjax.metrics import Counts, score_events
+from sedjax.metrics.arrays import EventsByFile, joined
+from sedjax.metrics.matching import overlapping
+from sedjax.metrics.pairing import pair_up
 
 GRID = np.round([*np.arange(0.1, 0.96, 0.025), 0.96, 0.97, 0.98, 0.99, 0.995, 0.999], 3)
+PLATEAU = 0.005  # F1 differences under this are ties
+CAUTION = 2.0  # the sounds' worth of evidence that moves a threshold by one in log odds
 
 
 class Detections(NamedTuple):
@@ -45,10 +50,7 @@ class Detections(NamedTuple):
 
     def counts(self, found: Iterable[list[Event]], collar: float) -> Counts:
         """Score each recording's `found` events by their onsets."""
-        truth, estimate, ignored = (
-            {str(number): events for number, events in enumerate(recordings)}
-            for recordings in (self.truth, found, self.ignored)
-        )
+        truth, estimate, ignored = map(_numbered, (self.truth, found, self.ignored))
         return score_events(truth, estimate, collar=collar, onset_only=True, ignored=ignored)
 
     def tallies(self, classes: Sequence[str], collar: float) -> Int[np.ndarray, "3 grid classes"]:
@@ -63,17 +65,11 @@ class Detections(NamedTuple):
     def false_alarms(self, classes: Sequence[str]) -> Int[np.ndarray, "grid classes"]:
         """The detections that overlap no true event of their class, and no ignored time."""
         counts = np.zeros((len(GRID), len(classes)), int)
-        columns = {label: column for column, label in enumerate(classes)}
-        for known, found, ignored in zip(self.truth, self.found, self.ignored, strict=True):
-            truth = [*known, *ignored]
-            onsets = _by_class((event.onset, event.label) for event in truth)
-            offsets = _by_class((event.offset, event.label) for event in truth)
-            for row, events in enumerate(found):
-                for start, end, label, _ in events:
-                    counts[row, columns[label]] += all(
-                        bisect_left(onsets[name], end) == bisect_right(offsets[name], start)
-                        for name in (label, "")
-                    )
+        for row, found in zip(counts, zip(*self.found, strict=True), strict=False):
+            pairing = pair_up(*map(_numbered, (self.truth, found, self.ignored)))
+            expected = overlapping(joined(pairing.reference, pairing.ignored), pairing.estimate)
+            raised = Counter(pairing.labels[label] for label in pairing.estimate.label[~expected])
+            row[:] = [raised[label] for label in classes]
         return counts
 
     def confusions(self, places: dict[str, int], collar: float) -> Counter[tuple[str, str]]:
@@ -90,12 +86,8 @@ class Detections(NamedTuple):
         return pairs
 
 
-def _by_class(times: Iterable[tuple[float, str]]) -> defaultdict[str, list[float]]:
-    """Each class's times, in order."""
-    grouped = defaultdict(list)
-    for time, label in sorted(times):
-        grouped[label].append(time)
-    return grouped
+def _numbered(recordings: Iterable[Sequence[Event]]) -> EventsByFile:
+    return {str(number): events for number, events in enumerate(recordings)}
 
 
 def detect_at_every_threshold(model: Model, recordings: Iterable[Labelled]) -> Detections:
@@ -159,3 +151,46 @@ def _at_every_threshold(
 @partial(jax.jit, static_argnames="detector")
 def _decode_each(detector: Any, state: Any, scores: Any, grid: Any, chunk: Any) -> Any:
     return jax.vmap(detector.decode, (0, None, 0, None))(state, scores, grid, Chunk(*chunk))
+
+
+def for_best_f1(
+    grid: Float[np.ndarray, " grid"],
+    tallies: Int[np.ndarray, "3 grid classes"],
+    uses: float,
+    cost: float = 1.0,
+) -> Int[np.ndarray, " classes"]:
+    """A class leaves the best common threshold only as far as its own counts justify.
+
+    `uses` is how often each sound was played: a clip in many scenes is still one clip. A wrong
+    detection counts `cost` times.
+    """
+    hits, detections, references = tallies
+    detections = hits + cost * (detections - hits)
+    f1 = 2 * hits.sum(axis=1) / np.maximum((detections + references).sum(axis=1), 1)
+    # Easy data leaves a wide plateau, whose middle is safer than either edge.
+    (plateau,) = np.nonzero(f1 >= f1.max() - PLATEAU)
+    common = plateau[len(plateau) // 2]
+    odds = np.log(grid / (1 - grid))
+    # To first order, this is what each class adds to the pooled F1.
+    gain = hits - f1[common] / 2 * detections
+    return np.argmax(gain - CAUTION * uses * np.abs(odds - odds[common])[:, None], axis=0)
+
+
+def for_false_alarms(
+    places: Int[np.ndarray, " classes"],
+    hits: Int[np.ndarray, "grid classes"],
+    false_alarms: Int[np.ndarray, "grid classes"],
+    allowed: float,
+) -> Int[np.ndarray, " classes"] | None:
+    """Move all `places` alike, to the most hits within the `allowed` false alarms, if any is."""
+    size, classes = hits.shape
+    moved = np.clip(places + np.arange(-size, size + 1)[:, None], 0, size - 1)
+    found, raised = (
+        counts[moved, np.arange(classes)].sum(axis=1) for counts in (hits, false_alarms)
+    )
+    # Lower thresholds can merge false alarms, so every higher place must keep to the rate too.
+    (fitting,) = np.nonzero(np.maximum.accumulate(raised[::-1])[::-1] <= allowed)
+    if not len(fitting):
+        return None
+    best = fitting[found[fitting] == found[fitting].max()]
+    return moved[best[np.argmin(np.abs(best - size))]]

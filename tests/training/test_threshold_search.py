@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from sedjax.training.thresholds import for_best_f1, for_false_alarms
+from sedjax.events import Event
+from sedjax.training import threshold_search
+from sedjax.training.threshold_search import Detections, for_best_f1, for_false_alarms
 
 GRID = np.linspace(0.1, 0.9, 17)
 
@@ -59,3 +61,13 @@ def test_dearer_wrong_detections_raise_the_threshold():
     grid, hits, wrong = np.array([0.3, 0.5, 0.7]), np.array([90, 80, 50]), np.array([16, 8, 0])
     tallies = np.stack([hits, hits + wrong, np.full(3, 100)])[..., None]
     assert [for_best_f1(grid, tallies, 100, cost).item() for cost in (1, 2, 10)] == [0, 1, 2]
+
+
+def test_a_false_alarm_overlaps_no_event_of_its_class_and_no_time_ignored_for_it():
+    truth, ignored = [Event(1, 2, "a"), Event(4, 4, "a")], [Event(6, 7, ""), Event(8, 9, "b")]
+    spans = (0, 1), (1.5, 3), (3.5, 4.5), (6.9, 7.5), (8, 9)
+    found = [Event(*span, label) for span in spans for label in "ab"]
+    each = [found] + [[]] * (len(threshold_search.GRID) - 1)
+    search = Detections([truth, []], [each, each], 1.0, [ignored, []])
+    assert search.false_alarms("bca")[:2].tolist() == [[3 + 5, 0, 2 + 5], [0, 0, 0]]
+    assert not Detections([], [], 0.0, []).false_alarms("ab").any()
