@@ -5,8 +5,9 @@ Each case holds the same clips, 20 dB over the same backgrounds, so all recalls 
 
 import argparse
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,53 +16,77 @@ from sedjax.cli.runtime import start_jax
 
 start_jax()
 
+import jax  # noqa: E402
+
 import sedjax  # noqa: E402
 from sedjax.events import amplitude  # noqa: E402
 from sedjax.io.datasets import read_backgrounds  # noqa: E402
 from sedjax.metrics import score_events  # noqa: E402
-from sedjax.scenes.bank import split_at_pauses  # noqa: E402
+from sedjax.scenes.bank import ClipBank, pack, split_at_pauses  # noqa: E402
 from sedjax.scenes.noises import coloured_noises  # noqa: E402
+from sedjax.scenes.recipes import Recipe, ebr_gains, render  # noqa: E402
 
 LOUD_DB, FAINT_DB, QUIET_PEAK_DB = 20, -3, -90
 LEAD_SECONDS, TAIL_SECONDS, REPEATS = 12, 2, 8
+MOST_EVENTS = 2 * LEAD_SECONDS + 1  # as they stand half a second apart or more
 COLLAR = 0.2
 
 Case = tuple[np.ndarray, list[Event]]
 
 
+class Sounds(NamedTuple):
+    bank: ClipBank
+    powers: jax.Array
+    lengths: list[int]
+    labels: list[str]
+
+
+@jax.jit
+def mixed(
+    bank: ClipBank, recipe: Recipe, powers: jax.Array, background: jax.Array, ebrs: jax.Array
+) -> jax.Array:
+    gains = ebr_gains(bank, recipe, powers, background, ebrs)
+    return background + render(bank, recipe, 1.0, len(background), gains)
+
+
 class Stage:
-    """One clip, and a background on which to place it and others."""
+    """One clip of a bank, and a background on which to place it and others."""
 
-    def __init__(self, label: str, clip: np.ndarray, background: np.ndarray, rate: int) -> None:
-        self.label, self.clip, self.rate = label, clip, rate
+    def __init__(self, sounds: Sounds, clip: int, background: np.ndarray, rate: int) -> None:
+        self.sounds, self.clip, self.rate = sounds, clip, rate
+        self.label, self.length = sounds.labels[clip], sounds.lengths[clip]
         self.lead = LEAD_SECONDS * rate
-        self.background = np.resize(background, 2 * self.lead + REPEATS * (len(clip) + rate))
+        longest = sounds.bank.longest
+        self.background = np.resize(background, 2 * self.lead + REPEATS * (longest + rate))
 
-    def add(self, audio: np.ndarray, sound: np.ndarray, start: int, ebr: float) -> None:
-        span = slice(start, start + len(sound))
-        audio[span] += amplitude(ebr) * self.background[span].std() / sound.std() * sound
+    def played(self, onsets: list[int], others: Sequence[tuple[int, int, float]] = ()) -> Case:
+        """The clip at `onsets`, after the `others`: each a clip, its onset and its EBR."""
+        placed = [(self.clip, onset, LOUD_DB) for onset in onsets] + list(others)
+        placed += [(0, 0, -np.inf)] * (MOST_EVENTS - len(placed))  # so as to compile once
+        clips, starts, ebrs = map(np.array, zip(*placed, strict=True))
+        bank, powers = self.sounds.bank, self.sounds.powers
+        audio = mixed(bank, Recipe(clips, starts), powers, self.background, ebrs)
+        events = [
+            Event(at / self.rate, (at + self.length) / self.rate, self.label) for at in onsets
+        ]
+        return np.asarray(audio)[: onsets[-1] + self.length + TAIL_SECONDS * self.rate], events
 
     def repeated(self, count: int = 1, gap: float = 0.0) -> Case:
-        audio = self.background.copy()
-        starts = self.lead + np.arange(count) * (len(self.clip) + round(gap * self.rate))
-        for start in starts:
-            self.add(audio, self.clip, start, LOUD_DB)
-        times = np.stack([starts, starts + len(self.clip)], axis=1) / self.rate
-        stop = starts[-1] + len(self.clip) + TAIL_SECONDS * self.rate
-        return audio[:stop], [Event(*span, self.label) for span in times.tolist()]
+        period = self.length + round(gap * self.rate)
+        return self.played([self.lead + turn * period for turn in range(count)])
 
-    def after(self, sounds: list[np.ndarray], ebr: float, random: np.random.Generator) -> Case:
-        (audio, events), stop = self.repeated(), self.lead
+    def after(self, clips: Sequence[int], ebr: float, random: np.random.Generator) -> Case:
+        others, stop = [], self.lead
         while True:
-            sound = sounds[random.integers(len(sounds))]
-            stop -= round(random.uniform(0.5, 1) * self.rate) + len(sound)
+            clip = clips[random.integers(len(clips))]
+            stop -= round(random.uniform(0.5, 1) * self.rate) + self.sounds.lengths[clip]
             if stop < 0:
-                return audio, events
-            self.add(audio, sound, stop, ebr)
+                return self.played([self.lead], others)
+            others.append((clip, stop, ebr))
 
     def cut(self, at_onset: bool, at_offset: bool) -> Case:
         audio, _ = self.repeated()
-        first, stop = self.lead * at_onset, self.lead + len(self.clip)
+        first, stop = self.lead * at_onset, self.lead + self.length
         span = (self.lead - first) / self.rate, (stop - first) / self.rate
         return audio[first : stop if at_offset else None], [Event(*span, self.label)]
 
@@ -72,15 +97,19 @@ class Stage:
 
 def cases(clips: dict, backgrounds: list, rate: int, uses: int) -> Iterator[dict[str, Case]]:
     random = np.random.default_rng(0)
-    everything = [sound for sounds in clips.values() for sound in sounds]
-    for label, sounds in clips.items():
-        for clip in uses * sounds:
+    bank, labels = pack(clips), [label for label, members in clips.items() for _ in members]
+    powers = np.array([np.mean(sound**2) for sound in bank.sounds()])
+    sounds = Sounds(*jax.device_put((bank, powers)), bank.lengths.tolist(), labels)
+    everything = range(len(labels))
+    for label in clips:
+        own = [clip for clip in everything if labels[clip] == label]
+        for clip in uses * own:
             background = backgrounds[random.integers(len(backgrounds))]
-            stage = Stage(label, clip, np.roll(background, random.integers(len(background))), rate)
+            stage = Stage(sounds, clip, np.roll(background, random.integers(len(background))), rate)
             yield {
                 "alone": stage.repeated(),
-                "after faint sounds of its class": stage.after(sounds, FAINT_DB, random),
-                "after loud sounds of its class": stage.after(sounds, LOUD_DB, random),
+                "after faint sounds of its class": stage.after(own, FAINT_DB, random),
+                "after loud sounds of its class": stage.after(own, LOUD_DB, random),
                 "after loud sounds of any class": stage.after(everything, LOUD_DB, random),
                 "repeated with gaps of 1 s": stage.repeated(REPEATS, 1.0),
                 "repeated with gaps of 0.25 s": stage.repeated(REPEATS, 0.25),

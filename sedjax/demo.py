@@ -4,10 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from sedjax.archive.scanning import Scanner
-from sedjax.events import Event, amplitude, samples_to_seconds, seconds_to_samples
+from sedjax.events import Event, seconds_to_samples
 from sedjax.inference.model import Model
 from sedjax.io.atomic import open_text
 from sedjax.io.audio import AudioFile, open_audio, write_audio
@@ -17,8 +18,10 @@ from sedjax.io.origins import Origin
 from sedjax.report import sweep_page
 from sedjax.report.detection import plot_detection
 from sedjax.scenes import SceneSettings, procedural_clips
-from sedjax.scenes.bank import Clips
+from sedjax.scenes.bank import Clips, pack
+from sedjax.scenes.mixtures import render_noisy
 from sedjax.scenes.procedural import VOICES
+from sedjax.scenes.recipes import Recipe, as_events
 from sedjax.sweep import Conditions, SweepResult, run_sweep
 from sedjax.training import train
 
@@ -84,15 +87,13 @@ def _train(folder: Path) -> Model:
 def _noisy_scene(clips: Clips) -> tuple[np.ndarray, list[Event]]:
     """Two clips of every class, in a random order and some overlapping."""
     random, slot = np.random.default_rng(0), seconds_to_samples(SLOT_SECONDS, SAMPLE_RATE)
-    sounds = [(label, sound) for label, members in clips.items() for sound in members[:2]]
-    audio, events = np.zeros((len(sounds) + 2) * slot, np.float32), []
-    for (label, sound), place in zip(sounds, random.permutation(len(sounds)), strict=True):
-        start = int(place * slot + slot // 2 + random.integers(slot))
-        audio[start : start + len(sound)] += sound
-        onset, offset = (samples_to_seconds(at, SAMPLE_RATE) for at in (start, start + len(sound)))
-        events.append(Event(onset, offset, label))
-    noise = random.standard_normal(len(audio), np.float32) * audio.std() * amplitude(-SNR_DB)
-    return audio + noise, sorted(events)
+    bank = pack({label: members[:2] for label, members in clips.items()})
+    count = len(bank.lengths)
+    onsets = random.permutation(count) * slot + slot // 2 + random.integers(slot, size=count)
+    recipe = Recipe(*jax.device_put((np.arange(count), onsets)))
+    noise = random.standard_normal((count + 2) * slot, np.float32)
+    audio, spans = jax.device_get(render_noisy(bank, recipe, 1.0, noise, SNR_DB))
+    return audio, sorted(as_events(spans, list(clips), SAMPLE_RATE))
 
 
 def _detect_in_scene(folder: Path, model: Model, clips: Clips) -> tuple[list[Event], list[Event]]:

@@ -1,8 +1,7 @@
 """Scenes with known events: draw a recipe, then render it."""
 
-from sedjax.scenes.mixtures import Mixture, mix
+from sedjax.scenes.mixtures import Mixture, mix, synthesize
 from sedjax.scenes.procedural import procedural_clips
 from sedjax.scenes.recipes import SceneSettings
-from sedjax.scenes.synthesis import synthesize
 
 __all__ = ["Mixture", "SceneSettings", "mix", "procedural_clips", "synthesize"]

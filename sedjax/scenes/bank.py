@@ -39,6 +39,9 @@ class ClipBank:
     labels: Int[np.ndarray, " clips"]
     longest: int = field(metadata={"static": True})
 
+    def sounds(self) -> list[np.ndarray]:
+        return [self.samples[at:][:n] for at, n in zip(self.starts, self.lengths, strict=True)]
+
 
 def pack(clips: Clips, gap: int = 0, grid: int = 1) -> ClipBank:
     """Lay the clips end to end, each on a multiple of `grid`, with `gap` zeros around it."""

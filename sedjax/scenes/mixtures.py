@@ -1,4 +1,4 @@
-"""Paper B's mixtures: events over a background, each at an event-to-background ratio (EBR)."""
+"""Scenes as audio and events: paper A's with noise at an SNR, and paper B's over a background."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -7,25 +7,18 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
-from jaxtyping import Bool, Float
+from jax import Array
+from jaxtyping import Float
 
 from sedjax.config import check_range
 from sedjax.errors import UsageError
-from sedjax.events import Event, amplitude, samples_to_seconds, seconds_to_samples
+from sedjax.events import Event, seconds_to_samples
+from sedjax.scenes import recipes
 from sedjax.scenes.bank import ClipBank, Clips, pack, split_at_pauses
 from sedjax.scenes.noises import coloured_noises
-from sedjax.scenes.recipes import (
-    SceneSettings,
-    draw_noise,
-    draw_recipe,
-    render,
-    scene_bank,
-    scene_keys,
-)
+from sedjax.scenes.recipes import Recipe, SceneSettings, Spans
 
 PAPER_EBRS = (-6.0, 0.0, 6.0)
-QUIETEST_POWER = 1e-8  # taken for a silent background, so that its events still sound
 
 
 class Mixture(NamedTuple):
@@ -38,15 +31,48 @@ class Mixture(NamedTuple):
     pieces: list[int]
 
 
-def ebr_gain(
-    power: Float[Array, ""],
-    background: Float[Array, " samples"],
-    inside: Bool[Array, " samples"],
-    ebr: Float[Array, ""],
-) -> Float[Array, ""]:
-    """What puts an event of mean `power` `ebr` dB over the background `inside` its span."""
-    under = jnp.where(inside, background**2, 0).sum() / jnp.maximum(inside.sum(dtype=float), 1)
-    return amplitude(ebr) * jnp.sqrt(jnp.maximum(under, QUIETEST_POWER) / power)
+def synthesize(
+    clips: Clips,
+    sample_rate: int,
+    settings: SceneSettings,
+    keep: float = 1.0,
+    snr: float | None = None,
+) -> Iterator[tuple[np.ndarray, list[Event]]]:
+    """The very scenes that a sweep scores, with events by onset. An `snr` of `None` is clean."""
+    recipes.check_condition(keep, snr)
+    bank = jax.device_put(recipes.scene_bank(clips, settings, sample_rate))
+    shape = settings.events, seconds_to_samples(settings.duration, sample_rate)
+    level = None if snr is None else float(snr)
+    for scene in range(settings.scenes):
+        made = _scene(bank, np.uint32(settings.seed), scene, keep, level, *shape)
+        audio, spans = jax.device_get(made)
+        yield audio, sorted(recipes.as_events(spans, list(clips), sample_rate))
+
+
+@partial(jax.jit, static_argnames=("events", "samples"))
+def _scene(
+    bank: ClipBank,
+    seed: Array,
+    scene: Array,
+    keep: Array,
+    snr: Array | None,
+    events: int,
+    samples: int,
+) -> tuple[Array, Spans]:
+    recipe_key, noise_key = recipes.scene_keys(seed, scene)
+    recipe = recipes.draw_recipe(recipe_key, bank, events, samples)
+    return render_noisy(bank, recipe, keep, recipes.draw_noise(noise_key, samples), snr)
+
+
+@jax.jit
+def render_noisy(
+    bank: ClipBank, recipe: Recipe, keep: float | Array, noise: Array, snr: float | Array | None
+) -> tuple[Array, Spans]:
+    """A scene of the noise's length, and where its events lie."""
+    audio = recipes.render(bank, recipe, keep, len(noise))
+    if snr is not None:
+        audio += recipes.noise_gain(audio, noise, snr) * noise
+    return audio, recipes.spans(bank, recipe, keep)
 
 
 def mix(
@@ -61,46 +87,36 @@ def mix(
         raise UsageError("give at least one EBR")
     for ebr in ebrs:
         check_range("an EBR", ebr, -60, 120)
-    bank = scene_bank(split_at_pauses(clips, sample_rate), settings, sample_rate)
-    spans = zip(bank.starts, bank.lengths, strict=True)
-    powers = np.array([np.mean(bank.samples[start:][:length] ** 2) for start, length in spans])
+    bank = recipes.scene_bank(split_at_pauses(clips, sample_rate), settings, sample_rate)
     noises = pack({"": backgrounds or coloured_noises(sample_rate, settings.seed)})
+    powers = np.array([np.mean(sound**2) for sound in bank.sounds()])
     arrays = jax.device_put((bank, powers, noises, np.array(ebrs, np.float32)))
-    samples, classes = seconds_to_samples(settings.duration, sample_rate), list(clips)
+    shape = settings.events, seconds_to_samples(settings.duration, sample_rate)
     for scene in range(settings.scenes):
-        audio, clean, pieces, onsets, choices = jax.device_get(
-            _mixture(*arrays, np.uint32(settings.seed), scene, settings.events, samples)
-        )
-        times = samples_to_seconds(np.stack([onsets, onsets + bank.lengths[pieces]]), sample_rate)
-        events = map(Event, *times.tolist(), (classes[label] for label in bank.labels[pieces]))
-        yield Mixture(audio, clean, list(events), [ebrs[i] for i in choices], pieces.tolist())
+        made = _mixture(*arrays, np.uint32(settings.seed), scene, *shape)
+        audio, clean, spans, pieces, choices = jax.device_get(made)
+        events = recipes.as_events(spans, list(clips), sample_rate)
+        yield Mixture(audio, clean, events, [ebrs[i] for i in choices], pieces.tolist())
 
 
 @partial(jax.jit, static_argnames=("events", "samples"))
 def _mixture(
     bank: ClipBank,
     powers: Array,
-    backgrounds: ClipBank,
+    noises: ClipBank,
     ebrs: Array,
     seed: Array,
     scene: Array,
     events: int,
     samples: int,
-) -> tuple[Array, Array, Array, Array, Array]:
-    recipe_key, noise_key = scene_keys(seed, scene)
-    recipe = draw_recipe(recipe_key, bank, events, samples)
+) -> tuple[Array, Array, Spans, Array, Array]:
+    recipe_key, noise_key = recipes.scene_keys(seed, scene)
+    recipe = recipes.draw_recipe(recipe_key, bank, events, samples)
     recipe = jax.tree.map(lambda values: values[jnp.argsort(recipe.onsets)], recipe)
-    background = draw_noise(noise_key, samples, backgrounds)
+    background = recipes.draw_noise(noise_key, samples, noises)
     choices = jax.random.randint(jax.random.fold_in(noise_key, 1), (events,), 0, len(ebrs))
-    padded = jnp.pad(background, (0, bank.longest))
-
-    def gain(event: tuple[Array, Array, Array]) -> Array:
-        clip, onset, choice = event
-        under = lax.dynamic_slice_in_dim(padded, onset, bank.longest)
-        return ebr_gain(
-            powers[clip], under, jnp.arange(bank.longest) < bank.lengths[clip], ebrs[choice]
-        )
-
-    clean = render(bank, recipe, jnp.float32(1), samples, lax.map(gain, (*recipe, choices)))
+    gains = recipes.ebr_gains(bank, recipe, powers, background, ebrs[choices])
+    clean = recipes.render(bank, recipe, 1.0, samples, gains)
     headroom = jnp.maximum(1, jnp.abs(clean + background).max())
-    return (clean + background) / headroom, clean / headroom, recipe.clips, recipe.onsets, choices
+    spans = recipes.spans(bank, recipe, 1.0)
+    return (clean + background) / headroom, clean / headroom, spans, recipe.clips, choices

@@ -94,7 +94,7 @@ class _Maker:
         pitch, count = self.between(85, 280), self.random.integers(1, 9)
         return np.concatenate([self.between(0.3, 1) * self.syllable(pitch) for _ in range(count)])
 
-    def crowd(self, sounds: list[np.ndarray], count: int) -> np.ndarray:
+    def babble(self, sounds: list[np.ndarray], count: int) -> np.ndarray:
         """`count` of the sounds at random times and levels, in a room."""
         scene = np.zeros(NOISE_SECONDS * self.rate)
         for index in self.random.integers(len(sounds), size=count):
@@ -113,15 +113,15 @@ def coloured_noises(sample_rate: int, seed: int) -> list[np.ndarray]:
 
 
 def distractions(sample_rate: int, seed: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """Single hums, whistles, swells, clinks and talk-like phrases; and crowds of them."""
+    """Single hums, whistles, swells, clinks and talk-like phrases; and babble made of them."""
     maker = _Maker(sample_rate, seed)
     kinds = maker.hum, maker.whistle, maker.swell, maker.clink
     phrases = [maker.phrase() for _ in range(160)]
     sounds = [make() for make in kinds for _ in range(80)] + phrases
-    crowds = [
-        maker.crowd(among, count) for among in (phrases, sounds) for count in (30, 60, 120, 240)
+    babbles = [
+        maker.babble(among, count) for among in (phrases, sounds) for count in (30, 60, 120, 240)
     ]
-    return sounds, crowds
+    return sounds, babbles
 
 
 def excerpts(backgrounds: Sequence[np.ndarray], sample_rate: int, seed: int) -> list[np.ndarray]:

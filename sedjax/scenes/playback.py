@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +10,21 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import ArrayLike, Float, Int
 
+from sedjax.scenes.bank import ClipBank
+
 BLOCK = 64  # samples played from one place; speeds are whole numbers over this
 REACH = 6  # of the interpolating sinc, either way
+
+
+class Track(NamedTuple):
+    """Clips that do not overlap, slot by slot. An empty slot has no length."""
+
+    clips: Int[Array, " slots"]
+    firsts: Int[Array, " slots"]  # the first sample of each clip that is played
+    starts: Float[Array, " slots"]  # in the mixture, rising, and on the grid of blocks
+    lengths: Float[Array, " slots"]  # in the mixture
+    ebrs: Float[Array, " slots"]
+    advances: Int[Array, " slots"]  # all the same
 
 
 def advance_at(speed: Float[Array, ""]) -> Int[Array, ""]:
@@ -39,3 +53,16 @@ def play(
     rows = jax.vmap(lambda first: lax.dynamic_slice_in_dim(samples, first - REACH, len(kernel)))
     # Rounded as an accelerator would by default, clean sounds would gain a noise floor.
     return jnp.matmul(rows(firsts), kernel, precision=lax.Precision.HIGHEST)
+
+
+def play_track(
+    bank: ClipBank, track: Track, gains: Float[Array, " slots"], blocks: int, fastest: float
+) -> Float[Array, "blocks block"]:
+    """Training's `recipes.render`, which resamples. One pass plays all the slots, not one each."""
+    time, advance = BLOCK * jnp.arange(blocks), track.advances[0]
+    slot = jnp.maximum((time >= track.starts[:, None]).sum(axis=0) - 1, 0)
+    since = time - track.starts[slot].astype(jnp.int32)
+    firsts = (bank.starts[track.clips] + track.firsts)[slot] + since // BLOCK * advance
+    played = play(bank.samples, jnp.maximum(firsts, 0), advance, fastest)
+    left = jnp.where(since >= 0, track.lengths[slot] - since, 0)
+    return jnp.where(jnp.arange(BLOCK) < left[:, None], gains[slot, None] * played, 0)

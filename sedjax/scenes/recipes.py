@@ -1,8 +1,9 @@
-"""Paper A's scenes: clips at random times, cut short and mixed with noise."""
+"""The scene mixer. A `Recipe` places clips, `render` plays it, and `gain_for` sets every level."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -12,9 +13,13 @@ from jaxtyping import Float, Int, Integer
 
 from sedjax.config import MAX_SEED, check_range, check_ranges, ranged
 from sedjax.errors import SedjaxError
-from sedjax.events import amplitude, seconds_to_samples
+from sedjax.events import Event, amplitude, samples_to_seconds, seconds_to_samples
 from sedjax.roots import safe_sqrt
 from sedjax.scenes.bank import ClipBank, Clips, audible_span, pack
+
+QUIETEST_POWER = 1e-8  # taken for a silent background, so that its events still sound
+
+Spans: TypeAlias = tuple[Int[Array, " events"], Int[Array, " events"], Int[Array, " events"]]
 
 
 @dataclass(frozen=True)
@@ -72,33 +77,6 @@ def draw_recipe(key: Array, bank: ClipBank, events: int, samples: int) -> Recipe
     )
 
 
-def kept_lengths(bank: ClipBank, recipe: Recipe, keep: Float[Array, ""]) -> Int[Array, " events"]:
-    """How many samples of each clip sound when the first `keep` of it is kept."""
-    return jnp.maximum(1, jnp.round(bank.lengths[recipe.clips] * keep)).astype(jnp.int32)
-
-
-@partial(jax.jit, static_argnames="samples")
-def render(
-    bank: ClipBank,
-    recipe: Recipe,
-    keep: Float[Array, ""],
-    samples: int,
-    gains: Float[Array, " events"] | None = None,
-) -> Float[Array, " samples"]:
-    """The sum of the kept part of each clip, at its recorded level or times its gain."""
-
-    def add(scene: Array, event: tuple[Array, ...]) -> tuple[Array, None]:
-        start, length, onset, gain = event
-        clip = lax.dynamic_slice_in_dim(bank.samples, start, bank.longest)
-        clip = jnp.where(jnp.arange(bank.longest) < length, gain * clip, 0)
-        mixed = lax.dynamic_slice_in_dim(scene, onset, bank.longest) + clip
-        return lax.dynamic_update_slice_in_dim(scene, mixed, onset, 0), None
-
-    gains = jnp.ones(len(recipe.clips)) if gains is None else gains
-    events = bank.starts[recipe.clips], kept_lengths(bank, recipe, keep), recipe.onsets, gains
-    return lax.scan(add, jnp.zeros(samples + bank.longest), events)[0][:samples]
-
-
 @partial(jax.jit, static_argnames="samples")
 def draw_noise(
     key: Array, samples: int, backgrounds: ClipBank | None = None
@@ -115,10 +93,62 @@ def draw_noise(
     return backgrounds.samples[backgrounds.starts[clip] + (start + jnp.arange(samples)) % length]
 
 
-def noise_gain(
-    scene: Float[Array, " samples"], noise: Float[Array, " samples"], snr: Float[Array, "*levels"]
-) -> Float[Array, "*levels"]:
-    """What puts the noise's mean power `snr` dB under the whole scene's; 0 for an infinite SNR."""
-    noise_power = jnp.mean(noise**2)
-    ratio = jnp.mean(scene**2) / jnp.where(noise_power > 0, noise_power, jnp.inf)
-    return safe_sqrt(ratio) * amplitude(-snr)
+def spans(bank: ClipBank, recipe: Recipe, keep: float | Array) -> Spans:
+    """Each event's onset and offset in samples, and its class, if the first `keep` of it sounds."""
+    kept = jnp.maximum(1, jnp.round(bank.lengths[recipe.clips] * keep)).astype(jnp.int32)
+    return recipe.onsets, recipe.onsets + kept, bank.labels[recipe.clips]
+
+
+def as_events(spans: Sequence[np.ndarray], classes: Sequence[str], sample_rate: int) -> list[Event]:
+    """`spans` that are on the host, in seconds and in the same order."""
+    onsets, offsets, labels = spans
+    times = samples_to_seconds(np.stack([onsets, offsets]), sample_rate).tolist()
+    return list(map(Event, *times, (classes[label] for label in labels)))
+
+
+@partial(jax.jit, static_argnames="samples")
+def render(
+    bank: ClipBank,
+    recipe: Recipe,
+    keep: float | Array,
+    samples: int,
+    gains: Float[Array, " events"] | None = None,
+) -> Float[Array, " samples"]:
+    """The sum of the first `keep` of each clip, at its recorded level or times its gain."""
+
+    def add(scene: Array, event: tuple[Array, ...]) -> tuple[Array, None]:
+        start, length, onset, gain = event
+        clip = lax.dynamic_slice_in_dim(bank.samples, start, bank.longest)
+        clip = jnp.where(jnp.arange(bank.longest) < length, gain * clip, 0)
+        mixed = lax.dynamic_slice_in_dim(scene, onset, bank.longest) + clip
+        return lax.dynamic_update_slice_in_dim(scene, mixed, onset, 0), None
+
+    onsets, offsets, _ = spans(bank, recipe, keep)
+    gains = jnp.ones(len(onsets)) if gains is None else gains
+    events = bank.starts[recipe.clips], offsets - onsets, onsets, gains
+    return lax.scan(add, jnp.zeros(samples + bank.longest), events)[0][:samples]
+
+
+def gain_for(power: Array, reference: Array, decibels: float | Array) -> Array:
+    """What puts a sound of mean `power` so many `decibels` over a `reference`; 0 for silence."""
+    return safe_sqrt(reference / jnp.where(power > 0, power, jnp.inf)) * amplitude(decibels)
+
+
+def noise_gain(scene: Array, noise: Array, snr: float | Array) -> Array:
+    """What puts the noise `snr` dB under the whole scene; 0 for an infinite SNR."""
+    return gain_for(jnp.mean(noise**2), jnp.mean(scene**2), -snr)
+
+
+def ebr_gains(
+    bank: ClipBank, recipe: Recipe, powers: Array, background: Array, ebrs: Array
+) -> Float[Array, " events"]:
+    """What puts each event its EBR over the background under it. `powers` are the bank's clips'."""
+    padded = jnp.pad(background, (0, bank.longest))
+
+    def power_under(event: Recipe) -> Array:
+        under = lax.dynamic_slice_in_dim(padded, event.onsets, bank.longest)
+        length = bank.lengths[event.clips]
+        return jnp.where(jnp.arange(bank.longest) < length, under**2, 0).sum() / length
+
+    under = jnp.maximum(lax.map(power_under, recipe), QUIETEST_POWER)
+    return gain_for(powers[recipe.clips], under, ebrs)

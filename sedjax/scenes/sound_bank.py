@@ -45,7 +45,7 @@ def sound_bank(data_set: DataSet, sample_rate: int) -> SoundBank:
     """A clip that was cut at its label is one event, and any other holds its `event_spans`."""
     clips, backgrounds, segments = data_set
     noises = coloured_noises(sample_rate, seed=0)
-    distractors, crowds = distractions(sample_rate, seed=0)
+    distractors, babbles = distractions(sample_rate, seed=0)
     groups = [
         [piece for sound in members for piece in _pieces(sound, sample_rate, bool(segments))]
         for members in clips.values()
@@ -53,7 +53,7 @@ def sound_bank(data_set: DataSet, sample_rate: int) -> SoundBank:
     others = [
         distractors,
         excerpts(backgrounds, sample_rate, seed=0) or distractors,
-        noises + crowds,
+        noises + babbles,
         backgrounds or noises,
     ]
     groups += [[(sound, slice(0, len(sound))) for sound in group] for group in others]

@@ -1,7 +1,4 @@
-"""Training mixtures, made afresh on the device: source clips are few, so no two are alike.
-
-A track is a row of clips that do not overlap, so one pass over the samples plays them all.
-"""
+"""Training mixtures, drawn afresh on the device: source clips are few, so no two are alike."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -13,8 +10,8 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
 from sedjax.events import amplitude
-from sedjax.scenes.mixtures import QUIETEST_POWER
-from sedjax.scenes.playback import BLOCK, advance_at, play
+from sedjax.scenes.playback import BLOCK, Track, advance_at, play, play_track
+from sedjax.scenes.recipes import QUIETEST_POWER, gain_for
 from sedjax.scenes.sound_bank import DISTRACTORS, EXCERPTS, MADE_UP, RECORDED, SoundBank
 
 EVENT_TRACKS = 2
@@ -50,17 +47,6 @@ class Placed(NamedTuple):
     offsets: Float[Array, " events"]
     labels: Int[Array, " events"]  # -1 for a stretch that is only unknown
     unknown: Bool[Array, "events classes"]
-
-
-class Track(NamedTuple):
-    """What to play, slot by slot. An empty slot has no length."""
-
-    clips: Int[Array, " slots"]
-    firsts: Int[Array, " slots"]  # the first sample of each clip that is played
-    starts: Float[Array, " slots"]  # in the mixture, rising, and on the grid of blocks
-    lengths: Float[Array, " slots"]  # in the mixture
-    ebrs: Float[Array, " slots"]
-    advances: Int[Array, " slots"]  # all the same
 
 
 class Draws:
@@ -106,15 +92,15 @@ def _parts(
         jnp.where(trimmed, onsets, 0),
         jnp.where(trimmed, offsets, sounds.bank.lengths[clips]),
     )
-    # A long sound is heard in parts, whose ends are often its own.
+    # A long sound is played in parts, whose ends are often its own.
     length = offsets - onsets
     part = jnp.minimum(length, samples * draws.between(0.4, 2)).astype(jnp.int32)
     skipped = (jnp.clip(draws.between(-0.5, 1.5), 0, 1) * (length - part)).astype(jnp.int32)
     first = jnp.where(skipped > 0, onsets + skipped, first)
     stop = jnp.where(skipped + part < length, onsets + skipped + part, stop)
-    heard = jnp.maximum(first, onsets)
-    kept = variety.shortest_cut * ((stop - heard) / variety.shortest_cut) ** draws.between()
-    cut = jnp.minimum(stop, heard + kept.astype(jnp.int32))
+    audible = jnp.maximum(first, onsets)
+    kept = variety.shortest_cut * ((stop - audible) / variety.shortest_cut) ** draws.between()
+    cut = jnp.minimum(stop, audible + kept.astype(jnp.int32))
     return first, jnp.where(draws.chance(variety.cut_chance), cut, stop)
 
 
@@ -182,14 +168,8 @@ def _played(
     time = BLOCK * jnp.arange(len(under))
     during = (time + BLOCK > onsets[:, None]) & (time < offsets[:, None])
     power = jnp.maximum(during @ under / jnp.maximum(during.sum(axis=1), 1), under.mean() / 100)
-    gains = jnp.sqrt((power + QUIETEST_POWER) / sounds.powers[clips]) * amplitude(ebrs)
-
-    slot = jnp.maximum((time >= starts[:, None]).sum(axis=0) - 1, 0)
-    since = time - starts[slot].astype(jnp.int32)
-    firsts = (sounds.bank.starts[clips] + first)[slot] + since // BLOCK * advance
-    played = play(sounds.bank.samples, jnp.maximum(firsts, 0), advance, fastest)
-    left = jnp.where(since >= 0, lengths[slot] - since, 0)
-    audio = jnp.where(jnp.arange(BLOCK) < left[:, None], gains[slot, None] * played, 0)
+    gains = gain_for(sounds.powers[clips], power + QUIETEST_POWER, ebrs)
+    audio = play_track(sounds.bank, track, gains, len(under), fastest)
     unknown = jnp.unpackbits(sounds.companions[clips], axis=1, count=sounds.classes) > 0
     return audio, Placed(onsets, offsets, sounds.bank.labels[clips], unknown)
 

@@ -86,11 +86,7 @@ def _inputs(
     grid = np.repeat(np.array(conditions.thresholds)[:, None], len(model.classes), axis=1)
     snrs = [math.inf if snr is None else snr for snr in conditions.snrs]
     bank = scene_bank(model.in_class_order(clips), scenes, model.sample_rate)
-    sounds = (
-        bank.samples[start:][:length]
-        for start, length in zip(bank.starts, bank.lengths, strict=True)
-    )
-    leads = [audible_span(sound, model.sample_rate).start for sound in sounds]
+    leads = [audible_span(sound, model.sample_rate).start for sound in bank.sounds()]
     return Inputs(
         weights=model.weights,
         bank=bank,

@@ -8,24 +8,19 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Float, Int, Integer
+from jaxtyping import Bool, Float, Int, Integer
 
 from sedjax.detection.counting import References, matched_steps
 from sedjax.detection.scores import Scores
-from sedjax.detectors.protocol import Detector, Weights
-from sedjax.events import seconds_to_samples
+from sedjax.detectors.protocol import Detector, Weights, features_of
+from sedjax.events import frames_to_samples, seconds_to_samples
+from sedjax.features.fourier import TILE_SAMPLES, Tiles
 from sedjax.scenes.bank import ClipBank
-from sedjax.scenes.recipes import (
-    draw_noise,
-    draw_recipe,
-    kept_lengths,
-    noise_gain,
-    render,
-    scene_keys,
-)
-from sedjax.sweep.mixing import mixer
+from sedjax.scenes.recipes import draw_noise, draw_recipe, noise_gain, render, scene_keys, spans
 
 TOLERANCE_SECONDS = 0.1
+
+Level = Callable[[Int[Array, ""]], Float[Array, "frames width"]]
 
 
 @dataclass(frozen=True)
@@ -73,14 +68,12 @@ def _count_scene(plan: Plan, inputs: Inputs, scene: Int[Array, ""]) -> Tally:
     recipe = draw_recipe(recipe_key, bank, plan.events, plan.samples)
     noise = draw_noise(noise_key, plan.samples, inputs.backgrounds)
     audible = recipe.onsets + inputs.leads[recipe.clips]
-    mix = mixer(plan.detector, inputs.weights, noise, plan.on_cpu)
+    with_noise = _noisy_features(plan, inputs.weights, noise)
 
     def count_version(keep: Array) -> Tally:
         clean = render(bank, recipe, keep, plan.samples)
-        offsets = recipe.onsets + kept_lengths(bank, recipe, keep)
-        references = References(recipe.onsets, offsets, bank.labels[recipe.clips])
-
-        image_at = mix(clean, references, noise_gain(clean, noise, inputs.snrs))
+        references = References(*spans(bank, recipe, keep))
+        image_at = with_noise(clean, references, noise_gain(clean, noise, inputs.snrs))
 
         def count(level: Array) -> Tally:
             each = _scores(plan, inputs.weights, image_at(level))
@@ -116,3 +109,55 @@ def _count(
 
     tally = jax.vmap(at)(inputs.thresholds)
     return tally._replace(delays=tally.delays[-1])
+
+
+def _noisy_features(
+    plan: Plan, weights: Weights, noise: Float[Array, " samples"]
+) -> Callable[[Float[Array, " samples"], References, Float[Array, " gains"]], Level]:
+    """For a clean scene, its events and gains: the features of `clean + gains[level] * noise`.
+
+    Spectra are linear, so those of the scene and the noise serve every gain. Between events the
+    scene is silent, and features that scale are the noise's own times the gain.
+    """
+    detector = plan.detector
+    most = max(1, TILE_SAMPLES // detector.framing.fft) if plan.on_cpu else len(noise)
+    noise_tiles = Tiles(noise, detector.framing, most)
+    spectrum = partial(detector.spectrum, weights)
+    count, noise_alone = noise_tiles.count, features_of(detector, weights, noise)
+
+    def of_tile(clean: Tiles, gains: Array, tile: Array) -> Array:
+        noisy = gains[:, None, None] * spectrum(noise_tiles.segment(tile))
+        return detector.features(weights, spectrum(clean.segment(tile)) + noisy)
+
+    def with_noise(clean: Array, events: References, gains: Array) -> Level:
+        clean_tiles = Tiles(clean, detector.framing, most)
+        if count == 1:
+            return of_tile(clean_tiles, gains, jnp.int32(0)).__getitem__
+        scales = getattr(detector, "features_scale", False)
+        needed = _touched(clean_tiles, events) if scales else jnp.ones(count, bool)
+        (tiles,) = jnp.nonzero(needed, size=count)
+
+        def compute(turn: Array, parts: Array) -> Array:
+            return parts.at[turn].set(of_tile(clean_tiles, gains, tiles[turn]))
+
+        shape = count, len(gains), noise_tiles.size, noise_alone.shape[1]
+        parts = lax.fori_loop(0, needed.sum(), compute, jnp.zeros(shape, noise_alone.dtype))
+
+        def at(level: Array) -> Array:
+            def place(turn: Array, image: Array) -> Array:
+                first = noise_tiles.first(tiles[turn])
+                return lax.dynamic_update_slice_in_dim(image, parts[turn, level], first, 0)
+
+            return lax.fori_loop(0, needed.sum(), place, gains[level] * noise_alone)
+
+        return at
+
+    return with_noise
+
+
+def _touched(tiles: Tiles, events: References) -> Bool[Array, " tiles"]:
+    """The tiles with a window that overlaps an event."""
+    hop, window = tiles.framing.hop, tiles.framing.window
+    starts = frames_to_samples(tiles.first(jnp.arange(tiles.count)[:, None]), hop) - window // 2
+    stops = starts + frames_to_samples(tiles.size - 1, hop) + window
+    return ((starts < events.offsets) & (events.onsets < stops)).any(axis=1)

@@ -54,10 +54,10 @@ def _to_mix(backgrounds: Sequence[Source], rate: int) -> list[np.ndarray]:
 
 def _made_up(model: Model, seed: int) -> list[np.ndarray]:
     noises = coloured_noises(model.sample_rate, seed)
-    if getattr(model.detector, "closed_set", False):  # it would name every voice in a crowd
+    if getattr(model.detector, "closed_set", False):  # it would name every voice in babble
         return noises
-    _, crowds = distractions(model.sample_rate, seed)
-    return noises + crowds[:2]
+    _, babbles = distractions(model.sample_rate, seed)
+    return noises + babbles[:2]
 
 
 def _scenes_for(clips: Clips, rate: int, seed: int) -> SceneSettings:

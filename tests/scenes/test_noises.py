@@ -15,8 +15,8 @@ def test_coloured_noises_range_from_white_to_brown():
 
 
 def test_made_up_sounds_are_finite_and_audible_at_the_lowest_rate():
-    singles, crowds = distractions(4000, seed=0)
-    levels = [sound.std() for sound in singles + crowds]
+    singles, babbles = distractions(4000, seed=0)
+    levels = [sound.std() for sound in singles + babbles]
     assert 1e-3 < np.min(levels) <= np.max(levels) < 1
 
 
