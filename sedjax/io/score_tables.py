@@ -86,14 +86,13 @@ def read_score_table(path: Path) -> ScoreTable:
 
 def score_table_in(path: Path) -> ScoreTable | None:
     """None if the file holds something else, such as events."""
-    with path.open("rb") as stream:  # below the header are only digits, so no letter is cut in two
-        head = decoded(stream.read(MAX_HEADER_BYTES))
-    if head is None:
-        return None
-    first_line = re.split(r"[\r\n]", str(head), maxsplit=1)[0].rstrip()
+    with path.open("rb") as stream:
+        line = stream.readline(MAX_HEADER_BYTES)
+        head = decoded(line + stream.read(len(line) % 2))  # a letter of UTF-16 has two bytes
+    first_line = re.split(r"[\r\n]", str(head or ""), maxsplit=1)[0].rstrip()
     keys = [heading_key(cell) for cell in re.split(r"[\t,;]", first_line)]
     is_large = path.stat().st_size > MAX_RESAVED_BYTES
-    if _first_time(keys) is not None:
+    if head and _first_time(keys) is not None:
         try:
             return _read_plain(path, head.encoding)
         except (ValueError, csv.Error) as error:

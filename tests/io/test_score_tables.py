@@ -70,7 +70,6 @@ def test_a_score_table_saved_again_by_pandas_or_a_spreadsheet(tmp_path, text, en
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_a_large_score_table_in_any_encoding(tmp_path, monkeypatch, encoding):
     monkeypatch.setattr("sedjax.io.score_tables.MAX_RESAVED_BYTES", 10)
-    monkeypatch.setattr("sedjax.io.score_tables.MAX_HEADER_BYTES", 64)
     rows = "".join(f"{second}\t{second + 1}\t0.5\n" for second in range(20))
     (tmp_path / "a.tsv").write_text("onset\toffset\tcafé\n" + rows, encoding)
     table = read_score_tables(tmp_path)["a"]
