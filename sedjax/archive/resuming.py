@@ -3,7 +3,6 @@
 SQLite keeps each entry whole through a kill or a full disk, and its lock keeps a second run out.
 """
 
-import hashlib
 import json
 import logging
 import sqlite3
@@ -23,7 +22,7 @@ from sedjax.inference.model import Model
 from sedjax.io.audio import AudioFile
 from sedjax.io.labels import Recording
 from sedjax.io.manifest import Written, check_redo
-from sedjax.io.origins import Origin, fingerprint
+from sedjax.io.origins import Origin, array_digest, fingerprint
 
 logger = logging.getLogger(__name__)
 
@@ -101,11 +100,9 @@ def _explained(error: sqlite3.DatabaseError) -> str:
 
 
 def run_settings(model: Model, outputs: Outputs, shard: Shard) -> dict[str, str]:
-    digest = hashlib.sha256(ascii((model.detector, model.classes)).encode())
-    for leaf in jax.tree.leaves(model.weights):
-        digest.update(np.asarray(leaf).tobytes())
+    weights = array_digest(map(np.asarray, jax.tree.leaves(model.weights)))
     return {
-        "another model": digest.hexdigest(),
+        "another model": ascii((model.detector, model.classes, weights)),
         "other thresholds": repr(np.asarray(model.thresholds).tolist()),
         "another --shard": shard.tag,
         "another --format, --scores or --plot": ascii(

@@ -2,16 +2,12 @@
 
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from sedjax.cli import options
 from sedjax.cli.console import print_json, print_table
-
-if TYPE_CHECKING:
-    from sedjax.io.estimates import LabelReader
-    from sedjax.metrics import Psds, PsdsSettings
 
 
 def psds(
@@ -61,21 +57,34 @@ def psds(
     json: options.Json = False,
 ) -> None:
     """The polyphonic sound detection score, over all of a system's thresholds."""
-    from sedjax.io.estimates import LabelReader
-    from sedjax.metrics import SCENARIO_1, SCENARIO_2
+    from sedjax import metrics
+    from sedjax.io.estimates import LabelReader, read_operating_points, read_score_tables
+    from sedjax.io.score_tables import read_durations
 
     changes = {"detection_tolerance": dtc, "ground_truth_tolerance": gtc}
     changes |= {"cross_trigger_tolerance": cttc, "alpha_ct": alpha_ct}
     changes |= {"alpha_st": alpha_st, "max_efpr": max_efpr}
     given = {name: value for name, value in changes.items() if value is not None}
-    settings = replace((SCENARIO_1, SCENARIO_2)[scenario - 1], **given)
+    settings = replace((metrics.SCENARIO_1, metrics.SCENARIO_2)[scenario - 1], **given)
 
     reader = LabelReader(label_column, ignore or ())
     if plot:
         from sedjax.report.psds import check_plot, curve_origin, plot_psds
 
         check_plot(plot, origin := curve_origin(reference, estimates))
-    result, source = _evaluate(reference, estimates, durations, settings, reader)
+    seconds = read_durations(durations)
+    truth, ignored = reader.read_reference(reference, seconds)
+    if not estimates.is_dir():
+        source, events = "events with confidences", reader.read_with_confidences(estimates, seconds)
+        result = metrics.psds_from_confidences(truth, events, seconds, settings, ignored=ignored)
+    elif tables := read_score_tables(estimates):
+        source = "score tables"
+        result = metrics.psds_from_scores(truth, tables, seconds, settings, ignored=ignored)
+    else:
+        source = "operating points"
+        # In the same folder, the reference would pass for a perfect operating point.
+        points = read_operating_points(estimates, seconds, [reference, durations], reader)
+        result = metrics.psds_from_events(truth, points, seconds, settings, ignored=ignored)
     reader.check_label_column()
     if plot:
         plot_psds(result, plot, origin)
@@ -86,27 +95,3 @@ def psds(
         print(f"PSDS {result.value:.6f}, from {source}\n{settings.describe()}\n")
         rows = [(label, f"{area:.4f}") for label, area in result.classes.items()]
         print_table(["class", "area"], rows)
-
-
-def _evaluate(
-    reference: Path,
-    estimates: Path,
-    durations: Path,
-    settings: "PsdsSettings",
-    reader: "LabelReader",
-) -> "tuple[Psds, str]":
-    from sedjax.io.estimates import read_operating_points, read_score_tables
-    from sedjax.io.score_tables import read_durations
-    from sedjax.metrics import psds_from_confidences, psds_from_events, psds_from_scores
-
-    seconds = read_durations(durations)
-    truth, ignored = reader.read_reference(reference, seconds)
-    if not estimates.is_dir():
-        events = reader.read_with_confidences(estimates, seconds)
-        result = psds_from_confidences(truth, events, seconds, settings, ignored=ignored)
-        return result, "events with confidences"
-    if tables := read_score_tables(estimates):
-        return psds_from_scores(truth, tables, seconds, settings, ignored=ignored), "score tables"
-    # In the same folder, the reference would pass for a perfect operating point.
-    points = read_operating_points(estimates, seconds, [reference, durations], reader)
-    return psds_from_events(truth, points, seconds, settings, ignored=ignored), "operating points"

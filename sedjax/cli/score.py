@@ -71,13 +71,18 @@ def score(
     gaps = {kind: metrics.compare(counts[kind], others[kind], **draws) for kind in others}
 
     if json:
-        result = {kind: _as_json(counts[kind], intervals.get(kind)) for kind in counts}
+        result = {kind: _as_json(c.summary, intervals.get(kind), c) for kind, c in counts.items()}
         if gaps:
-            result["difference"] = {kind: _interval_json(gap) for kind, gap in gaps.items()}
+            result["difference"] = {kind: _as_json(gap.value, gap) for kind, gap in gaps.items()}
         settings = rules | (draws if ci or against else {})
         print_json(result | {"files": len(truth), "settings": settings})
         return
-    for kind, title in _titles(**rules).items():
+    offsets = f"offsets within that or {100 * offset_fraction:g}% of the length"
+    titles = {
+        "event": f"Events: onsets within {collar:g} s, {'any offset' if onset_only else offsets}",
+        "segment": f"Segments of {segment:g} s",
+    }
+    for kind, title in titles.items():
         print(title + (f"; {100 * confidence:g}% intervals over files" if ci else ""))
         _print_counts(counts[kind], intervals.get(kind))
         if against:
@@ -89,39 +94,21 @@ def _rows(summary: "Summary") -> "list[tuple[str, Metrics]]":
     return [("micro", summary.micro), ("macro", summary.macro), *summary.classes.items()]
 
 
-def _nested(summary: "Summary") -> dict[str, Any]:
+def _as_json(
+    summary: "Summary", interval: "Interval | None", counts: "Counts | None" = None
+) -> dict[str, Any]:
     classes = {label: each._asdict() for label, each in summary.classes.items()}
-    return {"micro": summary.micro._asdict(), "macro": summary.macro._asdict(), "classes": classes}
-
-
-def _as_json(counts: "Counts", interval: "Interval | None") -> dict[str, Any]:
-    result = _nested(counts.summary)
-    result["micro"] |= counts.total._asdict()
-    for label, tally in counts.tallies.items():
-        result["classes"][label] |= tally._asdict()
-    return _with_bounds(result, interval) if interval else result
-
-
-def _interval_json(interval: "Interval") -> dict[str, Any]:
-    return _with_bounds(_nested(interval.value), interval)
-
-
-def _with_bounds(result: dict[str, Any], interval: "Interval") -> dict[str, Any]:
-    entries = [result["micro"], result["macro"], *map(result["classes"].get, interval.low.classes)]
-    bounds = zip(entries, _rows(interval.low), _rows(interval.high), strict=True)
-    for entry, (_, low), (_, high) in bounds:
-        entry["ci"] = {name: [low[i], high[i]] for i, name in enumerate(low._fields)}
-    return result
-
-
-def _titles(
-    collar: float, offset_fraction: float, onset_only: bool, segment: float
-) -> dict[str, str]:
-    offsets = f"offsets within that or {100 * offset_fraction:g}% of the length"
-    return {
-        "event": f"Events: onsets within {collar:g} s, {'any offset' if onset_only else offsets}",
-        "segment": f"Segments of {segment:g} s",
-    }
+    micro, macro = summary.micro._asdict(), summary.macro._asdict()
+    if counts:
+        micro |= counts.total._asdict()
+        for label, tally in counts.tallies.items():
+            classes[label] |= tally._asdict()
+    if interval:
+        entries = [micro, macro, *(classes[label] for label in interval.low.classes)]
+        bounds = zip(entries, _rows(interval.low), _rows(interval.high), strict=True)
+        for entry, (_, low), (_, high) in bounds:
+            entry["ci"] = {name: [low[i], high[i]] for i, name in enumerate(low._fields)}
+    return {"micro": micro, "macro": macro, "classes": classes}
 
 
 def _print_counts(counts: "Counts", interval: "Interval | None") -> None:

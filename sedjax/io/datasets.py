@@ -70,8 +70,8 @@ class Collector:
             logger.warning("left out %d silent clips, such as %s", len(self.silent), self.silent[0])
         if len(clips) > MAX_CLASSES:
             raise SedjaxError(f"{len(clips):,} classes are over the limit of {MAX_CLASSES:,}")
-        for label, members in clips.items():
-            if not members:
+        for label, sounds in clips.items():
+            if not sounds:
                 raise SedjaxError(f"{label}: has no clip with sound in it; add one")
         return clips
 
@@ -93,10 +93,10 @@ def open_clips(examples: Examples) -> dict[str, list[Source]]:
             raise SedjaxError(f"{label!a}: a class needs a name in UTF-8 text; rename it")
     faults = []
     sources: dict[str, list[Source]] = {label: [] for label in sorted(items)}
-    for label, members in sources.items():
+    for label, sounds in sources.items():
         for item in items[label]:
             try:
-                members.append(item if isinstance(item, Source) else open_audio(item))
+                sounds.append(item if isinstance(item, Source) else open_audio(item))
             except SedjaxError as error:
                 faults.append(str(error))
     _report(faults)

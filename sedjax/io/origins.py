@@ -107,5 +107,5 @@ def _digests(sounds: Any) -> Iterator[str]:
         with suppress(SedjaxError):  # what the folder lacks is for its reader to say
             yield from (file_digest(file.path) for file in find_audio([Path(sounds)], warn=False))
     else:
-        for member in sounds.values() if isinstance(sounds, Mapping) else sounds:
-            yield from _digests(member)
+        for each in sounds.values() if isinstance(sounds, Mapping) else sounds:
+            yield from _digests(each)

@@ -127,8 +127,8 @@ def event_counts(pairing: Pairing, tolerance: Tolerance) -> Counts:
     confused = first_come_matching(*_close_pairs(missed, spare, missed.file, spare.file, tolerance))
 
     cell_file, cell_label, cell = Pairing(files, labels, reference, spare, ignored).cells()
-    members = (cell[hit], cell[reference.size :][: spare.size], cell[: reference.size])
-    tally = np.array([np.bincount(cells, minlength=cell_file.size) for cells in members], float)
+    kinds = (cell[hit], cell[reference.size :][: spare.size], cell[: reference.size])
+    tally = np.array([np.bincount(cells, minlength=cell_file.size) for cells in kinds], float)
     tally[1] += tally[0]  # the estimates are the false alarms and the hits
     substitutions = sums(missed.file[confused], np.ones(confused.size), len(files))
     return Counts(files, labels, cell_file, cell_label, tally, substitutions)

@@ -213,14 +213,6 @@ def _class_points(
     return truth.points(label, found, false.total(np.ones(cost.size), steps), crossed, settings)
 
 
-class _Parts(NamedTuple):
-    """Runs that cover only part of an event."""
-
-    runs: Runs
-    event: Integers
-    seconds: Floats
-
-
 def _found(
     runs: Runs,
     steps: int,
@@ -243,18 +235,18 @@ def _found(
     run = np.concatenate([np.flatnonzero(cut_first), np.flatnonzero(cut_last)])
     event = np.concatenate([first[cut_first], last[cut_last]])
     end = np.minimum(offset[run], events.offset[event])
-    parts = _Parts(runs.take(run), event, end - np.maximum(onset[run], events.onset[event]))
+    seconds = end - np.maximum(onset[run], events.onset[event])
     needed = _needed(events.length, settings.ground_truth_tolerance)
-    return whole + _found_in_parts(parts, needed, steps)
+    return whole + _found_in_parts(runs.take(run), event, seconds, needed, steps)
 
 
-def _found_in_parts(parts: _Parts, needed: Floats, steps: int) -> Floats:
-    """Follow each event's covered seconds through the steps; they start and end at zero."""
-    step = np.concatenate([parts.runs.birth, parts.runs.death])
-    event = np.tile(parts.event, 2)
+def _found_in_parts(
+    runs: Runs, event: Integers, part: Floats, needed: Floats, steps: int
+) -> Floats:
+    """Each run covers `part` seconds of its `event`. An event's sum starts and ends at zero."""
+    step, event = np.concatenate([runs.birth, runs.death]), np.tile(event, 2)
     order = (event * steps + step).argsort()
-    seconds = np.concatenate([parts.seconds, -parts.seconds])[order].cumsum()
-    is_found = _suffices(seconds, needed[event[order]])
+    is_found = _suffices(np.concatenate([part, -part])[order].cumsum(), needed[event[order]])
     return sums(step[order], np.diff(is_found.astype(np.int64), prepend=0), steps).cumsum()
 
 

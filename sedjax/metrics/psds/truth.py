@@ -90,11 +90,9 @@ def prepare_truth(
     events = events.take(~mostly_ignored(events, spans))
     if not events.size:
         raise SedjaxError("the reference has no event with a length, so PSDS is undefined")
-    present = np.unique(events.label)
-    by_class = (
-        _by_class(each, present) for each in (events, spans, without_ignored(events, spans))
-    )
-    return Truth(files, lengths, tuple(labels[label] for label in present), *by_class)
+    used = np.unique(events.label)
+    by_class = (_by_class(each, used) for each in (events, spans, without_ignored(events, spans)))
+    return Truth(files, lengths, tuple(labels[label] for label in used), *by_class)
 
 
 def check_within_audio(late: int, total: int, what: str) -> None:
