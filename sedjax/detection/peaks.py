@@ -67,7 +67,7 @@ def pick_peaks(
     _, kept = lax.while_loop(
         lambda state: state[0].max() > -jnp.inf,
         keep_winners,
-        (remaining, jnp.full(len(remaining), -1, within.dtype)),
+        (remaining, jnp.full_like(remaining[:, 0], -1, within.dtype)),
     )
     (blocks,) = jnp.nonzero(kept >= 0, size=len(kept))
     valid = jnp.arange(len(kept)) < jnp.sum(kept >= 0)

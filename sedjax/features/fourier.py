@@ -1,5 +1,6 @@
 """Framing and the short-time Fourier transform."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -58,8 +59,13 @@ def transform(
         hops = segment[..., : framing.span(count)].reshape(*segment.shape[:-1], -1, framing.hop)
         parts = [hops[..., i : i + count, :] for i in range(framing.fft // framing.hop)]
         frames = jnp.concatenate(parts, axis=-1)
-    hann = np.pad(framing.hann, (0, framing.fft - framing.window))
-    return jnp.fft.rfft(frames * hann.astype(segment.dtype))
+    hann, mesh = np.pad(framing.hann, (0, framing.fft - framing.window)), _mesh_of(segment)
+    if all(size == 1 or name in mesh.manual_axes for name, size in mesh.shape.items()):
+        return jnp.fft.rfft(frames * hann.astype(segment.dtype))
+    # XLA shards a matmul, but would gather the whole batch for an FFT.
+    basis = np.fft.rfft(np.diag(hann)).view(float).astype(segment.dtype)
+    pairs = jnp.matmul(frames, basis, precision=lax.Precision.HIGHEST)
+    return lax.complex(pairs[..., ::2], pairs[..., 1::2])
 
 
 def hold_ends(
@@ -157,15 +163,51 @@ def check_floating(audio: Array | np.ndarray) -> None:
         raise UsageError(f"audio must be floating-point with full scale at 1, not {audio.dtype}")
 
 
-def map_clips(function: Callable[[Array], Any], audio: Num[Array, "*batch samples"]) -> Any:
-    """Apply a function of one clip over the leading axes: in turn on a CPU, else by `vmap`."""
+def map_clips(
+    function: Callable[..., Any], audio: Num[Array, "*batch samples"], *common: Any
+) -> Any:
+    """`function(*common, clip)` over the leading axes: in turn on a CPU, else by `vmap`.
+
+    On a mesh each device maps its own clips, so `function` need know nothing of sharding. Pass
+    weights in `common`: JAX lets it close over no array on a mesh with explicit axes.
+    """
+
+    def over_clips(audio: Array, common: Any) -> Any:
+        one, batch = partial(function, *common), audio.shape[:-1]
+        if not batch:
+            return one(audio)
+        clips = audio.reshape(math.prod(batch), audio.shape[-1])
+        result = by_platform(clips, cpu=partial(lax.map, one), plain=jax.vmap(one))
+        return jax.tree.map(lambda leaf: leaf.reshape(*batch, *leaf.shape[1:]), result)
+
     check_floating(audio)
-    audio = audio.astype(jnp.promote_types(audio.dtype, jnp.float32))
-    if audio.ndim == 1:
-        return function(audio)
-    clips = audio.reshape(int(np.prod(audio.shape[:-1])), audio.shape[-1])
-    result = by_platform(clips, cpu=partial(lax.map, function), plain=jax.vmap(function))
-    return jax.tree.map(lambda leaf: leaf.reshape(*audio.shape[:-1], *leaf.shape[1:]), result)
+    audio = jnp.asarray(audio, jnp.promote_types(audio.dtype, jnp.float32))
+    mesh = _mesh_of(audio)
+    if mesh.empty or mesh.manual_axes:
+        return over_clips(audio, common)
+    with jax.sharding.use_abstract_mesh(mesh):
+        if audio.ndim == 1:  # a caller's `vmap` may hide a sharded axis, which only XLA sees
+            return jax.sharding.auto_axes(over_clips, out_sharding=jax.P())(audio, common)
+        specs = _batch_spec(audio, mesh), jax.P()
+        mapped = jax.shard_map(over_clips, in_specs=specs, out_specs=specs[0], check_vma=False)
+        arguments = audio, common
+        return mapped(*(jax.reshard(arguments, specs) if mesh.explicit_axes else arguments))
+
+
+def _mesh_of(array: Array) -> jax.sharding.AbstractMesh:
+    current = jax.sharding.get_abstract_mesh()
+    return jax.typeof(array).sharding.mesh if current.empty else current
+
+
+def _batch_spec(audio: Array, mesh: jax.sharding.AbstractMesh) -> jax.P:
+    """Automatic axes do not show in a type, so each is given the first axis that it divides."""
+    if mesh.explicit_axes:
+        return jax.P(*jax.typeof(audio).sharding.spec[: audio.ndim - 1])
+    left, names = np.array(audio.shape[:-1]), [()] * (audio.ndim - 1)
+    for name, size in mesh.shape.items():
+        for axis in np.flatnonzero(left % size == 0)[:1]:
+            names[axis], left[axis] = (*names[axis], name), left[axis] // size
+    return jax.P(*names)
 
 
 def spectrogram(
