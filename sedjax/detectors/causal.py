@@ -31,7 +31,7 @@ from sedjax.features.bands import project
 from sedjax.features.contrast import relative_views, step_sums
 from sedjax.features.fourier import Framing
 from sedjax.features.mel import MelSettings, mel_means
-from sedjax.networks.stem import BAND_POOL
+from sedjax.networks.layers import STEM_POOL
 from sedjax.networks.stream_net import StreamNet, tap_offsets
 from sedjax.scenes.sound_bank import DataSet
 
@@ -90,7 +90,7 @@ class Causal(Extensible):
         least, most = (self._delay_at(steps) for steps in (0, 2**self.layers))
         check_rules(
             {
-                f"bands must be a multiple of {BAND_POOL}": self.bands % BAND_POOL == 0,
+                f"bands must be a multiple of {STEM_POOL}": self.bands % STEM_POOL == 0,
                 "window must be from half of resolution to 16 times it": (
                     self.framing.hop <= self.framing.window <= 32 * self.framing.hop
                 ),

@@ -15,7 +15,6 @@ from sedjax.detectors.optimisers import muon
 from sedjax.detectors.protocol import NO_WEIGHTS, Phase, Weights
 from sedjax.events import amplitude, frames_to_samples
 from sedjax.features.fourier import hold_ends
-from sedjax.networks.layers import softplus
 from sedjax.scenes.colouring import equalise, narrow, sharpen
 from sedjax.scenes.segments import Stretches, draw_segment, gather_stretches
 from sedjax.scenes.sound_bank import DataSet, SoundBank, sound_bank
@@ -205,6 +204,6 @@ def loss(detector: "Causal", weights: Weights, batch: Example) -> tuple[Array, d
 
     batch = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), batch)
     logits = jax.vmap(logits_of, out_axes=1)(batch)
-    errors = batch.weights * (softplus(logits) - logits * batch.targets)
+    errors = batch.weights * (jax.nn.softplus(logits) - logits * batch.targets)
     per_step = errors.sum(axis=-1) @ jnp.array([1, BEGINNING_WEIGHT])
     return jnp.where(batch.present, per_step, 0).mean(), {}

@@ -30,8 +30,8 @@ from sedjax.events import amplitude, frames_to_samples, samples_to_frames, sampl
 from sedjax.features.bands import linear_bands
 from sedjax.features.fourier import Framing
 from sedjax.features.image import denoise_patches, extract_patches
+from sedjax.networks.layers import map_valid
 from sedjax.networks.patch_cnn import PatchCnn
-from sedjax.networks.sparse import map_valid
 from sedjax.roots import safe_power
 from sedjax.scenes.sound_bank import DataSet
 

@@ -6,9 +6,7 @@ import flax.linen as nn
 from jax import Array
 from jaxtyping import Bool, Float
 
-from sedjax.networks.convolution import Conv, without_padding
-from sedjax.networks.layers import BATCH_AXIS
-from sedjax.networks.pooling import max_pool
+from sedjax.networks.layers import BATCH_AXIS, Conv, max_pool, without_padding
 from sedjax.networks.recurrent import Bidirectional
 
 LAYERS = ((1, (1, 1)), (1, (2, 4)), (2, (2, 2)), (2, (1, 2)))  # width, and pooling after it

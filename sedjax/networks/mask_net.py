@@ -7,8 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float
 
-from sedjax.networks.convolution import Conv, without_padding
-from sedjax.networks.layers import softplus
+from sedjax.networks.layers import Conv, without_padding
 from sedjax.networks.recurrent import Bidirectional
 
 
@@ -19,10 +18,6 @@ def _fold(maps: Array, factor: int) -> Array:
 
 def _unfold(maps: Array, factor: int) -> Array:
     return maps.reshape(*maps.shape[:2], -1, maps.shape[-1] // factor)
-
-
-def _elu(x: Array) -> Array:
-    return jnp.where(x > 0, x, jnp.exp(jnp.minimum(x, 0)) - 1)
 
 
 class MaskNet(nn.Module):
@@ -47,16 +42,18 @@ class MaskNet(nn.Module):
         padded = (jnp.pad(view, ((0, 0), (0, 0), (0, padding)))[..., None] for view in views)
         maps, skips = jnp.concatenate([_fold(view, self.fold) for view in padded], axis=-1), []
         for level, channels in enumerate(self.channels):
-            maps = _elu(Conv(channels)(without_padding(_fold(maps, 2) if level else maps, present)))
+            maps = nn.elu(
+                Conv(channels)(without_padding(_fold(maps, 2) if level else maps, present))
+            )
             skips.append(maps)
 
         flat = maps.reshape(*maps.shape[:2], -1)
         remembered = Bidirectional("lstm", self.units)(flat, present)
-        maps = _elu(nn.Dense(flat.shape[-1])(remembered)).reshape(maps.shape)
+        maps = nn.elu(nn.Dense(flat.shape[-1])(remembered)).reshape(maps.shape)
 
         for level in reversed(range(len(self.channels))):
             maps = without_padding(maps + skips[level], present)
             channels = self.channels[level - 1] if level else 1
             maps = Conv(channels * factors[level])(maps)
-            maps = _unfold(_elu(maps) if level else softplus(maps), factors[level])
+            maps = _unfold(nn.elu(maps) if level else nn.softplus(maps), factors[level])
         return maps[:, :, :bins, 0]

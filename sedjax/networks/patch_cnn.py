@@ -4,8 +4,7 @@ import flax.linen as nn
 from jax import Array
 from jaxtyping import Float
 
-from sedjax.networks.layers import BATCH_AXIS
-from sedjax.networks.pooled_convolution import ConvReluPool
+from sedjax.networks.layers import BATCH_AXIS, ConvReluPool
 
 
 class PatchCnn(nn.Module):

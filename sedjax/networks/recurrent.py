@@ -4,13 +4,11 @@ The inputs of all steps are projected by one matmul, and both directions share o
 """
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.typing import DTypeLike
 from jaxtyping import Bool, Float
 
 State = tuple[Array, ...]  # the output comes first
@@ -35,58 +33,37 @@ CELLS: dict[str, tuple[Callable[[State, Array, Array], State], int, int]] = {
 }
 
 
-def _scan(cell: str, kept: Array | None, kernels: Array, inputs: Array, added: Any = None) -> Array:
-    """The outputs `[time, 2, batch, units]`, with anything `added` to the recurrent products."""
-    step, _, arrays = CELLS[cell]
-    ahead, back = kernels
-
-    def advance(state: State, now: tuple[Array, Array | None, Array | None]) -> tuple[State, Array]:
-        inputs, added, kept = now
-        # Two plain matmuls: a CPU's batched one repacks the kernels at every step.
-        recurrent = jnp.stack([state[0][0] @ ahead, state[0][1] @ back])
-        state = step(state, inputs, recurrent if added is None else recurrent + added)
-        if kept is not None:
-            state = tuple(jnp.where(kept[..., None], part, 0) for part in state)
-        return state, state[0]
-
-    start = (jnp.zeros((*inputs.shape[1:3], len(ahead)), inputs.dtype),) * arrays
-    return lax.scan(advance, start, (inputs, added, kept))[1]
-
-
-@partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _recur(cell: str, kept: Array | None, kernels: Array, inputs: Array) -> Array:
-    return _scan(cell, kept, kernels, inputs)
-
-
-@_recur.defjvp
-def _recur_jvp(cell: str, primals: Any, tangents: Any) -> tuple[Array, Array]:
-    """The kernels' part is one matmul over all steps, not one within each."""
-    kept, kernels, inputs = primals
-    run = partial(_scan, cell, kept, kernels)
-    outputs, linear = jax.linearize(run, inputs, jnp.zeros_like(inputs))
-    previous = jnp.concatenate([jnp.zeros_like(outputs[:1]), outputs[:-1]])
-    by_kernels = jnp.stack([previous[:, way] @ tangents[1][way] for way in range(2)], axis=1)
-    return outputs, linear(tangents[2], by_kernels)
-
-
 class Bidirectional(nn.Module):
-    """The forward outputs, then the backward ones. Steps that are not `present` reset the state."""
+    """The forward outputs, then the backward ones. Steps outside the `mask` reset the state."""
 
     cell: str
     units: int
+    dtype: DTypeLike = jnp.float32
 
     @nn.compact
     def __call__(
         self,
         sequences: Float[Array, "batch time inputs"],
-        present: Bool[Array, "batch time"] | None = None,
+        mask: Bool[Array, "batch time"] | None = None,
     ) -> Float[Array, "batch time outputs"]:
-        _, gates, _ = CELLS[self.cell]
+        step, gates, arrays = CELLS[self.cell]
         initial = nn.initializers.lecun_uniform(batch_axis=0)
         kernels = self.param("recurrent", initial, (2, self.units, gates * self.units))
-        projected = nn.Dense(2 * gates * self.units, name="inputs")(sequences).swapaxes(0, 1)
-        forward, backward = jnp.split(projected, 2, axis=-1)
+        kernels = kernels.astype(self.dtype)
+        projected = nn.Dense(2 * gates * self.units, dtype=self.dtype, name="inputs")(sequences)
+        forward, backward = jnp.split(projected.swapaxes(0, 1), 2, axis=-1)
         inputs = jnp.stack([forward, backward[::-1]], axis=1)
-        kept = None if present is None else jnp.stack([present.T, present.T[::-1]], axis=1)
-        outputs = _recur(self.cell, kept, kernels, inputs)
+        kept = None if mask is None else jnp.stack([mask.T, mask.T[::-1]], axis=1)
+
+        def advance(state: State, now: tuple[Array, Array | None]) -> tuple[State, Array]:
+            inputs, kept = now
+            state = step(state, inputs, state[0] @ kernels)
+            if kept is not None:
+                state = tuple(jnp.where(kept[..., None], part, 0) for part in state)
+            return state, state[0]
+
+        # Zeros like a step's result, so that under `shard_map` they vary over the same axes.
+        zeros = (jnp.zeros((2, len(sequences), self.units), self.dtype),) * arrays
+        first = advance(zeros, (inputs[0], None if kept is None else kept[0]))[1]
+        outputs = lax.scan(advance, (jnp.zeros_like(first),) * arrays, (inputs, kept))[1]
         return jnp.concatenate([outputs[:, 0], outputs[::-1, 1]], axis=-1).swapaxes(0, 1)

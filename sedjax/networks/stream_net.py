@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float
 
-from sedjax.networks.stem import Stem
+from sedjax.networks.layers import Stem
 from sedjax.networks.timeline import Extend
 
 

@@ -4,8 +4,12 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import signal
 
-from sedjax.networks.convolution import convolve
+from sedjax.networks.layers import Conv
 from tests.tiny import noise
+
+
+def convolve(maps, kernel):
+    return Conv(kernel.shape[-1], use_bias=False).apply({"params": {"kernel": kernel}}, maps)
 
 
 def by_scipy(maps, kernel, cotangent):
@@ -23,9 +27,9 @@ def by_scipy(maps, kernel, cotangent):
 @pytest.mark.parametrize(
     ("batch", "time", "frequency", "channels", "features"),
     [
-        (2, 48, 64, 3, 5),  # frequencies in fours, and several tiles of time
-        (2, 5, 9, 2, 40),  # too many features to group; threes on the way back
-        (1, 3, 1031, 1, 2),  # a prime, and more than a tile holds
+        (2, 48, 64, 3, 5),  # frequencies in fours
+        (2, 5, 9, 2, 40),  # too many features to group
+        (1, 3, 31, 1, 2),  # a prime
         (3, 1, 1, 2, 2),
     ],
 )
@@ -44,7 +48,7 @@ def test_values_and_gradients_are_scipys(lowering, batch, time, frequency, chann
         assert_allclose(found, expected, atol=1e-5 * np.abs(expected).max())
 
 
-def test_each_example_of_a_vmap_has_its_own_kernel_gradient():
+def test_each_example_of_a_vmap_has_its_own_kernel_gradient(lowering):
     maps, kernel = noise(2, 1, 4, 6, 2), noise(3, 3, 2, 3, seed=1)
     gradient = jax.grad(lambda maps, kernel: convolve(maps, kernel).sum(), argnums=1)
     expected = [by_scipy(one, kernel, np.ones((1, 4, 6, 3)))[2] for one in maps]

@@ -8,9 +8,8 @@ from jax import lax
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose
 
-from sedjax.networks.layers import BATCH_AXIS
+from sedjax.networks.layers import BATCH_AXIS, ConvReluPool
 from sedjax.networks.patch_cnn import PatchCnn
-from sedjax.networks.pooled_convolution import ConvReluPool
 
 
 def random_variables(module, inputs):

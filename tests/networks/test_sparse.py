@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.testing import assert_allclose
 
-from sedjax.networks.sparse import map_valid
+from sedjax.networks.layers import map_valid
 
 ITEMS = np.linspace(1, 2, 70, dtype=np.float32)
 STEPS = np.arange(70)

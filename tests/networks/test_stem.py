@@ -3,15 +3,16 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from sedjax.networks.stem import LAYERS, TAPS, TILE_STEPS, Stem
+from sedjax.networks.kernels.convolution import TILE_STEPS
+from sedjax.networks.layers import STEM_LAYERS, STEM_TAPS, Stem
 from tests import tiny
 
 
 def by_definition(params, views):
     """An output band reads four bands from the one before its own, and each of them at all taps."""
-    steps = len(views) - TAPS + 1
-    maps = jnp.concatenate([views[tap : tap + steps] for tap in range(TAPS)], axis=-1)
-    for n in range(LAYERS):
+    steps = len(views) - STEM_TAPS + 1
+    maps = jnp.concatenate([views[tap : tap + steps] for tap in range(STEM_TAPS)], axis=-1)
+    for n in range(STEM_LAYERS):
         padded = jnp.pad(maps, ((0, 0), (1, 1), (0, 0)))
         reads = [
             padded[:, band : band + 4].reshape(steps, -1) for band in range(0, maps.shape[1], 2)
