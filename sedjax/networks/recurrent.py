@@ -6,10 +6,13 @@ The inputs of all steps are projected by one matmul, and both directions share o
 from collections.abc import Callable
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import DTypeLike
 from jaxtyping import Bool, Float
+
+from sedjax.networks.kernels import varying_like
 
 State = tuple[Array, ...]  # the output comes first
 
@@ -49,11 +52,11 @@ class Bidirectional(nn.Module):
         step, gates, arrays = CELLS[self.cell]
         initial = nn.initializers.lecun_uniform(batch_axis=0)
         kernels = self.param("recurrent", initial, (2, self.units, gates * self.units))
-        kernels = kernels.astype(self.dtype)
         projected = nn.Dense(2 * gates * self.units, dtype=self.dtype, name="inputs")(sequences)
         forward, backward = jnp.split(projected.swapaxes(0, 1), 2, axis=-1)
         inputs = jnp.stack([forward, backward[::-1]], axis=1)
         kept = None if mask is None else jnp.stack([mask.T, mask.T[::-1]], axis=1)
+        kernels = varying_like(kernels.astype(self.dtype), *jax.tree.leaves((inputs, kept)))
 
         def advance(state: State, now: tuple[Array, Array | None]) -> tuple[State, Array]:
             inputs, kept = now
@@ -62,8 +65,6 @@ class Bidirectional(nn.Module):
                 state = tuple(jnp.where(kept[..., None], part, 0) for part in state)
             return state, state[0]
 
-        # Zeros like a step's result, so that under `shard_map` they vary over the same axes.
-        zeros = (jnp.zeros((2, len(sequences), self.units), self.dtype),) * arrays
-        first = advance(zeros, (inputs[0], None if kept is None else kept[0]))[1]
-        outputs = lax.scan(advance, (jnp.zeros_like(first),) * arrays, (inputs, kept))[1]
+        zeros = varying_like(jnp.zeros((2, len(sequences), self.units), self.dtype), kernels)
+        outputs = lax.scan(advance, (zeros,) * arrays, (inputs, kept))[1]
         return jnp.concatenate([outputs[:, 0], outputs[::-1, 1]], axis=-1).swapaxes(0, 1)

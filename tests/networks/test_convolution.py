@@ -27,9 +27,9 @@ def by_scipy(maps, kernel, cotangent):
 @pytest.mark.parametrize(
     ("batch", "time", "frequency", "channels", "features"),
     [
-        (2, 48, 64, 3, 5),  # frequencies in fours
+        (2, 48, 64, 3, 5),  # frequencies in fours, and several tiles of time
         (2, 5, 9, 2, 40),  # too many features to group
-        (1, 3, 31, 1, 2),  # a prime
+        (1, 3, 1031, 1, 2),  # a prime, and more than a tile holds
         (3, 1, 1, 2, 2),
     ],
 )

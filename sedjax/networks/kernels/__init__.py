@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import jax
-from jax import lax
+from jax import Array, lax
 
 # A user context is part of the key of every compiled program, so no stale one is used.
 _enabled = jax.make_user_context(os.environ.get("SEDJAX_CPU_KERNELS") != "0")
@@ -36,3 +36,13 @@ def by_platform(*arguments: Any, cpu: Callable[..., Any], plain: Callable[..., A
     if not _enabled.value:
         return plain(*arguments)
     return lax.platform_dependent(*arguments, cpu=cpu, default=plain)
+
+
+def varying_like(array: Array, *others: Array) -> Array:
+    """Under `shard_map`, let the array vary over the axes that the others do.
+
+    A loop's carry must, and weights that don't have their gradient exchanged in every turn.
+    """
+    axes = {axis for other in others for axis in jax.typeof(other).manual_axis_type.varying}
+    axes -= jax.typeof(array).manual_axis_type.varying
+    return lax.pcast(array, tuple(sorted(axes)), to="varying") if axes else array

@@ -9,8 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from sedjax.networks.kernels import varying_like
+
 FEATURES = 32  # a CPU convolves for fewer features no faster than for this many
 TILE_STEPS = 64  # whose maps stay in the cache
+TILE_POSITIONS = 1024  # whose 3 x 3 neighbourhoods fit in the cache together
 CHANNELS_LAST = ("NHWC", "HWIO", "NHWC")
 
 Padding = tuple[tuple[int, int], tuple[int, int]]
@@ -36,8 +39,36 @@ def _convolve_jvp(stride: int, padding: Padding, primals: Any, tangents: Any) ->
     """
     maps, kernel = primals
     by_maps = _in_layout(tangents[0], kernel, stride, padding, ("NHWC", "HWOI", "NHWC"))
-    by_kernel = _in_layout(maps, tangents[1], stride, padding, ("CHWN", "IHWO", "HWNC"))
+    if (kernel.shape[:2], stride, padding) == ((3, 3), 1, ((1, 1), (1, 1))):
+        by_kernel = _by_matmuls(maps, tangents[1])
+    else:
+        by_kernel = _in_layout(maps, tangents[1], stride, padding, ("CHWN", "IHWO", "HWNC"))
     return convolve(maps, kernel, stride, padding), by_maps + by_kernel
+
+
+def _by_matmuls(maps: Array, kernel: Array) -> Array:
+    """A padded 3 x 3 convolution whose transpose, the kernel's gradient, is a sum over tiles.
+
+    The maps shift in time and the products in frequency, which makes the matrices nearly square.
+    """
+    batch, time, frequency, channels = maps.shape
+    rows = max(n for n in range(1, max(TILE_POSITIONS // frequency, 1) + 1) if time % n == 0)
+    padded = jnp.pad(maps, ((0, 0), (1, 1), (0, 0), (0, 0))).reshape(-1, channels)
+    read = partial(lax.dynamic_slice_in_dim, padded, slice_size=rows * frequency)
+    matrix = varying_like(kernel.swapaxes(1, 2).reshape(3 * channels, -1).T, maps)
+
+    @partial(jax.checkpoint, prevent_cse=False)  # or the shifted maps would all be stored
+    def of_tile(index: Array) -> Array:
+        first = index * rows + 2 * (index * rows // time)
+        times = jnp.concatenate([read((first + i) * frequency) for i in range(3)], -1)
+        products = jnp.einsum("pc,fc->pf", times, matrix).reshape(rows, frequency, -1)
+        a, b, c = (
+            jnp.pad(part, ((0, 0), (2 - i, i), (0, 0)))
+            for i, part in enumerate(jnp.split(products, 3, -1))
+        )
+        return (a + b + c)[:, 1:-1]
+
+    return lax.map(of_tile, jnp.arange(batch * time // rows)).reshape(batch, time, frequency, -1)
 
 
 def _in_layout(
