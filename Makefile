@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test lint bench-smoke install
 
 demo: .venv/.run
 	$(BIN)/sedjax demo
@@ -15,6 +15,9 @@ lint: .venv/.test .venv/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+bench-smoke: .venv/.bench
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python benchmarks/run.py --smoke --no-compile
+
 install: .venv/.run
 
 .venv/.run: pyproject.toml
@@ -24,4 +27,9 @@ install: .venv/.run
 
 .venv/.test .venv/.lint: .venv/.%: .venv/.run
 	$(BIN)/pip install --quiet --editable ".[$*]"
+	touch $@
+
+# The PyTorch of docs/speed.md. Few of its modules are imported, so the run compiles those, not pip.
+.venv/.bench: .venv/.run
+	$(BIN)/pip install --quiet --no-compile --editable ".[bench]" torch==2.13.0
 	touch $@

@@ -31,7 +31,7 @@ class Way:
     job: Job
     how: str = ""
     output: Job | None = None  # what to compare, if not the job's own result
-    trial: Job | None = None  # a shorter job, by which to choose among ways
+    pilot: Job | None = None  # a shorter job, by which to choose among ways
     compiles: bool = False
     compiles_in_output: bool = False  # as `output` calls the job's own program first
 
@@ -81,7 +81,7 @@ class _Entry:
     def __init__(self, way: Way, job: Job) -> None:
         self.way, checking = way, 0.0
         self.output = None
-        if way.output and not way.trial:
+        if way.output and not way.pilot:
             checking, output = timed(way.output)
             self.output = jax.tree.map(lambda leaf: np.array(on_host(leaf)), output)
         self.first, output = timed(job)
@@ -90,12 +90,12 @@ class _Entry:
             self.output = output
 
     def pace(self) -> float:
-        job = self.way.trial or self.way.job
+        job = self.way.pilot or self.way.job
         once = timed(job)[0]
         return min(once, _sample(job, once)) if once < LONG / 4 else once
 
 
-def race(
+def compare(
     setup: Setup,
     ours: Way,
     others: Mapping[str, Sequence[Way]],
@@ -111,7 +111,7 @@ def race(
     timings = {OURS: Timing(OURS, [], how=ours.how)}
 
     def checked(name: str, entry: _Entry) -> float:
-        found = entry.way.output() if entry.way.trial else entry.output
+        found = entry.way.output() if entry.way.pilot else entry.output
         difference = error(found, entries[OURS].output)
         if not difference <= tolerance:
             raise AssertionError(f"{name} ({entry.way.how}) differs by {difference:.2g}")
@@ -120,7 +120,7 @@ def race(
     for name, ways in others.items():
         best, fastest = None, math.inf
         for way in ways:
-            entry = _Entry(way, way.trial or way.job)
+            entry = _Entry(way, way.pilot or way.job)
             if setup.smoke:  # any of them may be the fastest at full size
                 checked(name, entry)
             if (pace := entry.pace() if len(ways) > 1 else 0) < fastest:

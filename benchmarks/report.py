@@ -83,9 +83,9 @@ def plot(machine: dict[str, Any], results: Sequence[Result], path: Path) -> None
     """Speed-ups over each row's fastest peer, and under them the commands' seconds."""
     from matplotlib.figure import Figure
 
-    raced = [r for r in results if r.best_peer and not r.row.startswith("limits")]
+    compared = [r for r in results if r.best_peer and not r.row.startswith("limits")]
     commands = [r for r in results if r.timings and r.row.startswith("commands")]
-    panels = [pair for pair in ((_speed_ups, raced), (_commands, commands)) if pair[1]]
+    panels = [pair for pair in ((_speed_ups, compared), (_commands, commands)) if pair[1]]
     if not panels:
         path.unlink(missing_ok=True)
         return

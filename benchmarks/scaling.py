@@ -31,24 +31,27 @@ def works(options: argparse.Namespace, folder: Path) -> Iterator[Work]:
     import numpy as np
 
     from sedjax.archive import detect_files
-    from sedjax.detectors import DataSet, built_in
+    from sedjax.detectors import SeedCnn
     from sedjax.inference.model import Model
     from sedjax.io.audio import write_audio
     from sedjax.scenes import SceneSettings, procedural_clips
+    from sedjax.scenes.sound_bank import DataSet
     from sedjax.sweep import run_sweep
     from sedjax.training import loop
+    from sedjax.training.step import init_state
 
-    detector, key = built_in("seed-cnn"), jax.random.key(0)
-    rate = detector.sample_rate
+    detector, key = SeedCnn(), jax.random.key(0)
+    rate = detector.pipeline.sample_rate
     clips = procedural_clips(4, rate, seed=0)
-    weights = jax.jit(detector.init, static_argnums=1)(key, len(clips))
-    model = Model(weights, jax.device_put(np.full(len(clips), 0.5)), detector, tuple(clips))
+    pipeline = detector.pipeline.for_classes(len(clips))
+    weights = jax.jit(pipeline.init)(key)
+    model = Model(weights, jax.device_put(np.full(len(clips), 0.5)), pipeline, tuple(clips))
 
-    (phase,) = detector.phases(DataSet(clips))
+    (phase,) = detector.recipe.phases(pipeline, DataSet(clips))
     for size in options.batches:
         # Each call is the next stretch of one run, which compiles once.
         endless = dataclasses.replace(phase, batch_size=size, steps=2**30)
-        stretches = loop.run(endless, jax.jit(partial(loop.start, endless))(weights), key)
+        stretches = loop.run(endless, jax.jit(partial(init_state, endless))(weights), key)
         yield (
             f"Training, batches of {size}: examples",
             size * loop.STEPS_AT_ONCE,

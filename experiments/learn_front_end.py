@@ -20,11 +20,12 @@ from rwcp import split_corpus
 
 import sedjax
 from sedjax import Event, Model, SedjaxError
+from sedjax.config import settings_of
 from sedjax.detection.losses import event_arrays
 from sedjax.detection.soft_counting import soft_f1, soft_marks
 from sedjax.detection.soft_seeds import needed_reach
-from sedjax.detectors.seed_learned import LearnedSeedCnn
-from sedjax.detectors.seed_soft import SoftSettings, soft_scores
+from sedjax.detectors import LearnedSeedCnn
+from sedjax.detectors.seed_cnn.soft import SoftSettings, soft_scores
 from sedjax.events import seconds_to_samples
 from sedjax.scenes import SceneSettings, synthesize
 from sedjax.scenes.bank import Clips
@@ -33,11 +34,20 @@ from sedjax.sweep.scene import TOLERANCE_SECONDS
 
 HOTTEST, COLDEST = 1.5, 0.5
 SETTINGS_RATE, BANDS_RATE = 0.05, 0.003
-BANDS = ("edges", "compression")
+BANDS = ("frontend", "preprocessor")  # the parts with the band edges and the compression
 GRID = 160  # a step's cost follows its reach, and each new reach is compiled
 SHORTEST, LONGEST = 8, 2400  # the hold-offs that the hard detector takes
 
 Values = dict[str, Any]
+
+
+def learnable(model: Model) -> Model:
+    """A trained `seed-cnn` with the same scores, and a front end that has gradients."""
+    pipeline = LearnedSeedCnn(pipeline=settings_of(model.detector)).pipeline
+    pipeline = pipeline.for_classes(len(model.classes))
+    params = jax.jit(pipeline.init)(jax.random.key(0)).params | model.weights.params
+    weights = model.weights._replace(params=params)
+    return dataclasses.replace(model, detector=pipeline, weights=weights)
 
 
 def starting_values(model: Model) -> Values:
@@ -127,19 +137,16 @@ def main(options: argparse.Namespace) -> None:
         start = sedjax.train(training, detector="seed-cnn", seed=options.seed)
     if start.detector.name != "seed-cnn":
         raise SedjaxError(f"{options.model}: holds a {start.detector.name} model, not seed-cnn")
-    detector, weights = LearnedSeedCnn.like(start.detector, start.weights)
-    rate = start.sample_rate
+    untuned, rate = learnable(start), start.sample_rate
     # Another seed than the test scenes', so that they share neither onsets nor noise.
     settings = SceneSettings(options.steps, seed=options.seed + 1)
     scenes = synthesize(sedjax.read_clips(training, rate), rate, settings, snr=options.snr)
-    tuned = tune(
-        dataclasses.replace(start, detector=detector, weights=weights), scenes, options.steps
-    )
+    tuned = tune(untuned, scenes, options.steps)
     tuned.save(options.out)
     models = {
         "start": start,
         "tuned, but the starting bands and compression": dataclasses.replace(
-            tuned, weights=weights
+            tuned, weights=untuned.weights
         ),
         "tuned": tuned,
     }

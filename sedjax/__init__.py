@@ -7,16 +7,21 @@ from sedjax.errors import SedjaxError
 from sedjax.events import Event
 
 if TYPE_CHECKING:
-    from sedjax.inference.model import Model, load
+    from sedjax.detectors import Detector, Pipeline, Recipe
+    from sedjax.inference.loading import load
+    from sedjax.inference.model import Model
     from sedjax.inference.streams import Listener
     from sedjax.io.audio import open_audio
     from sedjax.io.datasets import read_clips
     from sedjax.training import calibrate, train
 
 __all__ = [
+    "Detector",
     "Event",
     "Listener",
     "Model",
+    "Pipeline",
+    "Recipe",
     "SedjaxError",
     "calibrate",
     "load",
@@ -26,15 +31,18 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Detector": "detectors",
+    "Pipeline": "detectors",
+    "Recipe": "detectors",
     "Model": "inference.model",
     "Listener": "inference.streams",
     "calibrate": "training",
-    "load": "inference.model",
+    "load": "inference.loading",
     "open_audio": "io.audio",
     "read_clips": "io.datasets",
     "train": "training",
 }
-_PACKAGES = ("detection", "detectors", "features", "metrics", "scenes", "sweep")
+_PACKAGES = ("detection", "detectors", "features", "metrics", "scenes", "sweep", "training")
 
 
 def __getattr__(name: str) -> Any:

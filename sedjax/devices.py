@@ -14,8 +14,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from sedjax.errors import SedjaxError, UsageError
 from sedjax.networks.kernels import on_cpu
-from sedjax.networks.layers import BATCH_AXIS
 
+BATCH_AXIS = "devices"  # a batch is split over this mapped axis
 SPLIT, WHOLE = PartitionSpec(BATCH_AXIS), PartitionSpec()
 ADDRESS, HOSTS, HOST = "JAX_COORDINATOR_ADDRESS", "JAX_NUM_PROCESSES", "JAX_PROCESS_ID"
 PREEMPTION = "jax_enable_preemption_service"

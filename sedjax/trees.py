@@ -11,23 +11,24 @@ import numpy as np
 from sedjax.errors import SedjaxError
 
 
-def _by_name(tree: Any) -> dict[str, Any]:
+def by_name(tree: Any) -> dict[str, Any]:
     leaves = jax.tree.leaves_with_path(tree)
     return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
 
 
 def flatten(tree: Any) -> dict[str, np.ndarray]:
-    return {name: np.array(leaf, order="C") for name, leaf in _by_name(tree).items()}
+    return {name: np.array(leaf, order="C") for name, leaf in by_name(tree).items()}
 
 
 def unflatten(arrays: Mapping[str, np.ndarray], like: Any) -> Any:
-    """The tree of `like`, whose every name, shape and type the arrays must have."""
-    wanted = _by_name(like)
+    """The tree of `like`, whose names, shapes and kinds of number the arrays must have."""
+    wanted = by_name(like)
     for name in sorted(wanted.keys() | arrays.keys()):
         found, expected = arrays.get(name), wanted.get(name)
         if found is None or expected is None:
             raise SedjaxError(f"the array {name} is {'missing' if found is None else 'unknown'}")
-        if (found.shape, found.dtype) != (expected.shape, expected.dtype):
+        are_floats = all(jnp.issubdtype(each.dtype, jnp.floating) for each in (found, expected))
+        if found.shape != expected.shape or not (are_floats or found.dtype == expected.dtype):
             raise SedjaxError(
                 f"the array {name} is {found.dtype}{list(found.shape)}, "
                 f"not {expected.dtype}{list(expected.shape)}"
@@ -37,7 +38,7 @@ def unflatten(arrays: Mapping[str, np.ndarray], like: Any) -> Any:
 
 def layout(tree: Any) -> dict[str, tuple[Any, Any]]:
     """Each leaf's shape and type, by its name."""
-    return {name: (jnp.shape(leaf), jnp.result_type(leaf)) for name, leaf in _by_name(tree).items()}
+    return {name: (jnp.shape(leaf), jnp.result_type(leaf)) for name, leaf in by_name(tree).items()}
 
 
 def pack(tree: Any) -> dict[str, jax.Array]:

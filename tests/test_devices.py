@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 
 import sedjax
 from sedjax import devices
+from sedjax.detectors import DETECTORS
 from sedjax.errors import UsageError
 from tests import tones, two_hosts
 
@@ -97,13 +98,13 @@ def test_two_hosts_train_as_one_does_across_an_interruption(hosts, tone_model):
     first, second = map(noted, hosts)
     assert first["axis sizes"] == second["axis sizes"] == [4]
     assert first["resumed steps"] == second["resumed steps"] == [150, 250, 300]
-    model = sedjax.load(hosts[0] / "model", two_hosts.Watched())
+    model = sedjax.load(hosts[0] / "model", two_hosts.watched())
     jax.tree.map(partial(assert_allclose, rtol=1e-4, atol=1e-5), model.weights, tone_model.weights)
     assert model.record.training["validation"] == tone_model.record.training["validation"]
 
 
 def test_two_hosts_sweep_as_one_does(hosts, run, tone_folders, tmp_path, monkeypatch):
-    monkeypatch.setattr("sedjax.inference.model.built_in", lambda name: tones.ToneDetector())
+    monkeypatch.setitem(DETECTORS, "tones", tones.ToneDetector)
     alone = run("sweep", hosts[0] / "model", tone_folders, "--out", tmp_path, *two_hosts.SWEEP)
     assert (hosts[0] / "sweep/sweep.csv").read_text() == (tmp_path / "sweep.csv").read_text()
     assert (hosts[0] / "out").read_text() == alone.out

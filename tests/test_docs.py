@@ -2,10 +2,11 @@
 
 import dataclasses
 import re
+import shlex
+import sys
 from pathlib import Path
 from unittest import mock
 
-import jax
 import numpy as np
 import pytest
 import soundfile
@@ -14,7 +15,9 @@ import sedjax
 from sedjax.archive import detect_files
 from sedjax.io.audio import write_audio
 from sedjax.io.labels import read_labels
-from tests import tiny, tiny_causal
+from sedjax.metrics import score_events
+from sedjax.scenes import SceneSettings, procedural_clips, synthesize
+from tests import tiny_causal
 from tests.tiny import RATE
 
 ROOT = Path(__file__).parents[1]
@@ -120,14 +123,54 @@ def test_the_streaming_examples_run(run_examples, causal_model):
 
 def test_the_gradient_examples_run(run_examples):
     names = run_examples("gradients.md")
-    assert np.any(names["model"].weights.params["gains"])
     assert labels(names["events"]) == labels(names["truth"])
-    mine = tiny.untrained(names["MelCausal"](**tiny_causal.SETTINGS))
-    gradient = jax.jit(jax.grad(lambda model: model.scores(tiny.noise(RATE)).logits.sum()))(mine)
-    assert gradient.weights.params["gains"].all()
+    first, second = names["by_seed"]
+    assert np.allclose(first, names["model"].scores(names["audio"]).probabilities, atol=1e-4)
+    assert not np.allclose(first, second, atol=1e-4)
+    assert labels(sedjax.load("small").detect(names["audio"], 16_000)) == labels(names["truth"])
 
     by_frame, event = np.abs(names["saliency"]).sum(axis=1), names["events"][0]
     assert event.onset <= by_frame.argmax() / 200 <= event.offset
     assert Path("saliency.png").is_file()
 
     assert names["after"] > names["before"] + 0.2
+
+
+@pytest.fixture
+def scene():
+    """Of the sounds in `clips/`, as other clips."""
+    settings = SceneSettings(1, duration=30, events=8)
+    return next(synthesize(procedural_clips(2, 16_000, seed=1), 16_000, settings, snr=20))
+
+
+def test_the_examples_of_parts_run(run_examples, scene):
+    names = run_examples("parts.md")
+    audio, truth = scene
+    for name in ("model", "trained"):
+        found = names[name].detect(audio, 16_000)
+        assert score_events(truth, found, onset_only=True).micro.f1 > 0.7, name
+
+
+def test_a_network_and_a_loss_in_25_lines_serve_every_command(
+    run_examples, run, scene, monkeypatch
+):
+    Path("mine.py").write_text(source := examples("parts.md")[0])
+    assert len(source.splitlines()) <= 25
+    monkeypatch.setattr(sys, "path", [path for path in sys.path if path])
+    soundfile.write("night.flac", scene[0], 16_000)
+    script = re.search("```sh\n(.*?)```", PAGES["parts.md"].read_text("utf-8"), re.DOTALL)[1]
+    outcomes = [run(*shlex.split(line)[1:]) for line in script.splitlines()]
+    assert [outcome.code for outcome in outcomes] == [0] * 4, [each.err for each in outcomes]
+    assert Path("sweep/report.html").is_file()
+    assert sedjax.load("calibrated", "mine:mine").detector.network.width == 32
+
+    model = sedjax.load("model", "mine:mine")
+    scores = model.scores(sedjax.open_audio("night.flac").read(16_000))
+    above = np.pad(scores.probabilities > model.thresholds, ((1, 0), (0, 0)))
+    steps, classes = np.nonzero(above[1:] & ~above[:-1])
+    rows = [line.split("\t") for line in outcomes[1].out.splitlines()[1:]]
+    expected = [
+        (round(float(scores.times[s]), 3), model.classes[c])
+        for s, c in zip(steps, classes, strict=True)
+    ]
+    assert sorted((round(float(row[1]), 3), row[3]) for row in rows) == expected != []

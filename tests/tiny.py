@@ -1,11 +1,10 @@
 """A `two-stage` that is quick to compile, and sounds for it."""
 
-from functools import partial
-
 import jax
 import numpy as np
 
-from sedjax.detectors import TwoStage
+from sedjax.config import flattened, paths_of, settings_of
+from sedjax.detectors import TwoStage, as_detector
 from sedjax.inference.model import Model
 from sedjax.io.audio import open_audio
 
@@ -49,6 +48,12 @@ def detector(**changes):
     return TwoStage(**SETTINGS | changes)
 
 
+def settings(part, *keys):
+    """The values of its settings, by the keys that `--set` takes."""
+    values = flattened(settings_of(part))
+    return tuple(values[path] for key in keys for path in paths_of(part, key))
+
+
 def tone(hertz, seconds, rate=RATE):
     time = np.arange(round(seconds * rate)) / rate
     return (0.2 * np.sin(2 * np.pi * hertz * time)).astype(np.float32)
@@ -79,5 +84,6 @@ def random_like(shapes):
 
 
 def untrained(detector, classes=tuple(PITCHES)):
-    shapes = jax.eval_shape(partial(detector.init, classes=len(classes)), jax.random.key(0))
-    return Model(random_like(shapes), np.full(len(classes), 0.5, np.float32), detector, classes)
+    pipeline = as_detector(detector).configured().pipeline.for_classes(len(classes))
+    shapes = jax.eval_shape(pipeline.init, jax.random.key(0))
+    return Model(random_like(shapes), np.full(len(classes), 0.5, np.float32), pipeline, classes)

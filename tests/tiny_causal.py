@@ -46,7 +46,7 @@ EVENTS = [
 
 
 def detector(**changes):
-    return Causal(**SETTINGS | changes)
+    return Causal(**SETTINGS | {"members": 1, "support": 0.0} | changes)
 
 
 def scene(rate=tiny.RATE, events=EVENTS, seconds=SECONDS, noise=0.01):

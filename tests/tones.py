@@ -1,17 +1,21 @@
-"""A user's own detector, as small as the protocol allows, and tones for it to learn."""
+"""A user's own detector, of parts as small as they can be, and tones for it to learn."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 
+from sedjax.detection.counting import Marks
+from sedjax.detection.decoders import Decoder
 from sedjax.detection.decoding import decode_best_class, no_open_event, run_starts
-from sedjax.detection.scores import Scores
-from sedjax.detectors import Context, Marks, Phase, Weights
-from sedjax.features.fourier import Framing, transform
+from sedjax.detectors import Detector, Phase, Pipeline
+from sedjax.features.fourier import Framing
+from sedjax.features.frontends import Preprocessor, Spectrogram
 from sedjax.io.audio import write_audio
 
 RATE, HOP = 1000, 32
@@ -34,70 +38,93 @@ def write_folders(root, clips, rate=RATE):
     return root
 
 
+def ToneDetector(**settings):
+    """Scores every frame, and is quick to compile, train and run."""
+    pipeline = Pipeline(Bins(), Head, Strongest(), preprocessor=Bias(), name="tones")
+    return Detector(pipeline, ToneRecipe(), {"quick": {"steps": 30}}).with_settings(settings)
+
+
+class Bins(Spectrogram):
+    sample_rate: int = RATE
+
+    @property
+    def framing(self):
+        return Framing(HOP, HOP, HOP)
+
+
+class Bias(Preprocessor):
+    """Adds a last column, which `Head` adds to every logit."""
+
+    @nn.compact
+    def __call__(self, frames, mask, grid):
+        bias = self.param("bias", nn.initializers.constant(-3.0), (1,))
+        return jnp.concatenate([frames, jnp.broadcast_to(bias, (*frames.shape[:2], 1))], axis=2)
+
+
+class Head(nn.Module):
+    """It counts the steps that it has trained for."""
+
+    takes_batches: ClassVar = True
+    rows_per_step: ClassVar = 1
+
+    classes: int
+
+    def reach(self):
+        return 0, 0
+
+    @nn.compact
+    def __call__(self, rows, training, mask, keys=None):
+        steps = self.variable("counts", "steps", jnp.int32, 0)
+        steps.value += training
+        head = self.param("head", nn.initializers.normal(0.01), (BINS, self.classes))
+        return rows[..., :-1] @ head + rows[..., -1:]
+
+
 @dataclass(frozen=True)
-class ToneDetector:
-    """Scores every frame. One phase trains the `head`, and a second the `bias` alone."""
+class Strongest(Decoder):
+    """Each class has a sigmoid, and a step is the strongest one's."""
 
-    name: ClassVar = "tones"
-    variants: ClassVar = ("tones",)
-    presets: ClassVar = {"standard": {}, "quick": {"steps": 30}}
-    sample_rate: ClassVar = RATE
-    framing: ClassVar = Framing(HOP, HOP, HOP)
-    context: ClassVar = Context(HOP, HOP, HOP)
-
-    steps: int = 150
-    learning_rate: float = 0.05
-
-    def init(self, key, classes):
-        head = 0.01 * jax.random.normal(key, (BINS, classes))
-        return Weights(
-            {"head": head, "bias": jnp.full(classes, -3.0, float)}, {"steps": jnp.int32(0)}
-        )
-
-    def phases(self, data_set):
-        middles = [
-            (sound[len(sound) // 2 :][:HOP], label)
-            for label, sounds in enumerate(data_set.clips.values())
-            for sound in sounds
-        ]
-        data = tuple(map(np.array, zip(*middles, strict=True)))
-        schedule = optax.cosine_decay_schedule(self.learning_rate, self.steps)
-        return [
-            Phase(part, data, self._example, self._loss, (part,), schedule, self.steps, 4)
-            for part in ("head", "bias")
-        ]
-
-    def _example(self, data, key):
-        segments, labels = data
-        index = jax.random.randint(key, (), -2, len(labels))  # the negative ones are silence
-        return segments[index] * (index >= 0), jnp.where(index >= 0, labels[index], -1)
-
-    def _loss(self, weights, batch):
-        segments, labels = batch
-        logits = self._logits(weights, self.features(weights, self.spectrum(weights, segments)))
-        targets = jax.nn.one_hot(labels, logits.shape[-1])
-        loss = optax.sigmoid_binary_cross_entropy(logits[:, 0], targets).mean()
-        return loss, {"steps": weights.statistics["steps"] + 1}
-
-    def _logits(self, weights, features):
-        return features @ weights.params["head"] + weights.params["bias"]
-
-    def spectrum(self, weights, segment):
-        return transform(segment, self.framing)
-
-    def features(self, weights, spectrum):
-        return jnp.abs(spectrum)
-
-    def scores(self, weights, features, length, variant):
-        logits, at = self._logits(weights, features), HOP * jnp.arange(len(features))
-        ends = jnp.minimum(at + HOP, length)
-        return Scores(logits, jax.nn.sigmoid(logits), at < length, at, at, ends, RATE)
-
-    def marks(self, scores, thresholds):
-        return Marks.at_steps(run_starts(scores, thresholds), scores, HOP)
+    def marks(self, scores, thresholds, wait):
+        return Marks.at_steps(run_starts(scores, thresholds), scores, wait)
 
     def start(self, classes):
         return no_open_event()
 
     def decode(self, state, scores, thresholds, chunk):
         return decode_best_class(state, scores, thresholds, chunk)
+
+
+@dataclass(frozen=True)
+class ToneRecipe:
+    """One phase trains the `Head`, and a second the `Bias` alone."""
+
+    steps: int = 150
+    learning_rate: float = 0.05
+
+    def phases(self, pipeline, data_set):
+        middles = [
+            (sound[len(sound) // 2 :][:HOP], label)
+            for label, sounds in enumerate(data_set.clips.values())
+            for sound in sounds
+        ]
+        data = tuple(map(np.array, zip(*middles, strict=True)))
+        optimiser = optax.adam(optax.cosine_decay_schedule(self.learning_rate, self.steps))
+        loss = partial(self._loss, pipeline)
+        return [
+            Phase(name, data, self._example, loss, optimiser, self.steps, 4, frozen=(other,))
+            for name, other in (("head", "preprocessor"), ("bias", "network"))
+        ]
+
+    def _example(self, data, key):
+        segments, labels = data
+        index = jax.random.randint(key, (), -2, len(labels))  # the negative ones are silence
+        label = jnp.where(index >= 0, labels[index], -1)
+        return segments[index] * (index >= 0), label, jax.random.key_data(key)
+
+    def _loss(self, pipeline, weights, batch):
+        segments, labels, keys = batch
+        frames = pipeline.features(weights, pipeline.spectrum(segments))
+        rows = pipeline.preprocess(weights, frames, jnp.ones(frames.shape[:2], bool), pipeline.grid)
+        logits, statistics = pipeline.logits(weights, rows, keys=keys)
+        targets = jax.nn.one_hot(labels, pipeline.classes)
+        return optax.sigmoid_binary_cross_entropy(logits[0, :, 0], targets).mean(), statistics

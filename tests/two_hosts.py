@@ -1,5 +1,6 @@
 """What each of the two processes in `test_devices.py` does, in a working folder of its own."""
 
+import dataclasses
 import json
 import sys
 from contextlib import suppress
@@ -11,7 +12,8 @@ import jax
 import sedjax
 from sedjax import devices
 from sedjax.cli import main
-from sedjax.networks.layers import BATCH_AXIS
+from sedjax.detectors import DETECTORS
+from sedjax.devices import BATCH_AXIS
 from sedjax.training.checkpoints import Checkpoints
 from tests import tones
 
@@ -19,10 +21,14 @@ SWEEP = ("--scenes", "5", "--duration", "10", "--events", "4", "--snr", "clean,0
 AXIS_SIZES = set()
 
 
-class Watched(tones.ToneDetector):
-    def _loss(self, weights, batch):
+class Watched(tones.ToneRecipe):
+    def _loss(self, *arguments):
         AXIS_SIZES.add(jax.lax.axis_size(BATCH_AXIS))
-        return super()._loss(weights, batch)
+        return super()._loss(*arguments)
+
+
+def watched():
+    return dataclasses.replace(tones.ToneDetector(), recipe=Watched())
 
 
 def command(*arguments):
@@ -37,12 +43,12 @@ def interrupt(done, total):
 
 
 def work(clips):
-    exits, steps, train = {}, [], ("train", clips, "--out")
+    exits, steps, train = {}, [], ("train", clips, "--detector", "tones", "--out")
     Path("notes.json").touch()
     exits["in the way"] = command(*train, "notes.json")
     exits["other seeds"] = command(*train, "model", "--seed", str(jax.process_index()))
     with suppress(KeyboardInterrupt):
-        sedjax.train(clips, detector=Watched(), out="model", progress=interrupt)
+        sedjax.train(clips, detector=watched(), out="model", progress=interrupt)
 
     def save(checkpoints, state, history, save=Checkpoints.save):
         steps.append(history[-1]["step"])
@@ -57,8 +63,5 @@ def work(clips):
 
 
 if __name__ == "__main__":
-    with (
-        mock.patch("sedjax.training.pipeline.built_in", return_value=Watched()),
-        mock.patch("sedjax.inference.model.built_in", return_value=Watched()),
-    ):
+    with mock.patch.dict(DETECTORS, tones=watched):
         work(sys.argv[1])

@@ -23,6 +23,11 @@ def on_host(values: Any) -> np.ndarray:
     return values.numpy(force=True) if isinstance(values, torch.Tensor) else np.asarray(values)
 
 
+def kept_channels(survives: torch.Tensor, *shape: int) -> torch.Tensor:
+    """Dropout's factors for all layers, in one draw as sedjax makes it."""
+    return (torch.rand(shape, device=DEVICE) < survives) / survives
+
+
 def conv(params: Any, **options: Any) -> nn.Conv2d:
     """The kernel is `[height, width, inputs, outputs]`."""
     *size, inputs, outputs = params["kernel"].shape

@@ -5,13 +5,13 @@ from typing import Any
 
 import torch
 from peers.spectrograms import magnitude, mel_matrix
-from peers.tensors import DEVICE, conv, dense, tensor
+from peers.tensors import DEVICE, conv, dense, kept_channels, tensor
 from torch import Tensor, nn
 from torch.nn import functional
 
 from sedjax.networks.stream_net import tap_offsets
 
-FRAMES, DEPTH, QUIETEST, ROUNDING, BEGINNING_WEIGHT = 2, 1e-3, 1e-9, 1e-4, 3.0
+FRAMES, DEPTH, QUIETEST, ROUNDING = 2, 1e-3, 1e-9, 1e-4
 
 
 def trailing(combine: Callable[[Tensor, Tensor], Tensor], values: Tensor, width: int) -> Tensor:
@@ -24,12 +24,12 @@ def trailing(combine: Callable[[Tensor, Tensor], Tensor], values: Tensor, width:
     return result
 
 
-def step_sums(bands: Tensor, heard: Tensor) -> Tensor:
+def step_sums(bands: Tensor, mask: Tensor) -> Tensor:
     """Of `[batch, steps, frames, bands]`, and ones or zeros in `[batch, steps, frames, 1]`."""
-    return torch.cat([bands.sqrt() * heard, heard], dim=-1).sum(dim=2)
+    return torch.cat([bands.sqrt() * mask, mask], dim=-1).sum(dim=2)
 
 
-def views(bands: Tensor, heard: Tensor, recent: Tensor, highest: Tensor) -> Tensor:
+def views(bands: Tensor, mask: Tensor, recent: Tensor, highest: Tensor) -> Tensor:
     """`[batch, steps, bands, views]`, from the total and the maximum of the past's sums."""
     usual = (recent[:, :, None, :-1] / recent[:, :, None, -1:].clamp(min=1)).square()
     usual_level = usual.mean(dim=-1, keepdim=True)
@@ -37,13 +37,13 @@ def views(bands: Tensor, heard: Tensor, recent: Tensor, highest: Tensor) -> Tens
     silence = (DEPTH * torch.maximum(level, usual_level)).clamp(QUIETEST, ROUNDING)
     floor = DEPTH * usual_level + torch.where(level > 0, silence, ROUNDING)
     levels = (bands + (floor + DEPTH * bands.mean(dim=-1, keepdim=True))).log()
-    shape = (levels - levels.mean(dim=-1, keepdim=True)) * (heard / 1.5)
+    shape = (levels - levels.mean(dim=-1, keepdim=True)) * (mask / 1.5)
     base = (usual + floor).log()
     contrast = levels - base
     peaks = (((highest[:, :, None, :-1] / FRAMES).square() + floor).log() - base).relu()
     novelty = (contrast.amax(dim=2, keepdim=True) - peaks).relu()
-    whole = heard.amin(dim=2, keepdim=True)
-    stacked = torch.cat([shape, contrast * heard, peaks * (whole / 2), novelty * whole], dim=2)
+    whole = mask.amin(dim=2, keepdim=True)
+    stacked = torch.cat([shape, contrast * mask, peaks * (whole / 2), novelty * whole], dim=2)
     return stacked.transpose(2, 3)
 
 
@@ -71,13 +71,14 @@ class Dilated(nn.Module):
 
 
 class Causal(nn.Module):
-    def __init__(self, settings: Any, weights: Any, by_matmul: bool = False) -> None:
+    def __init__(self, pipeline: Any, weights: Any, by_matmul: bool = False) -> None:
         super().__init__()
-        params, self.memory = weights.params["network"], settings.memory_steps
+        params, settings = weights.params["network"], pipeline.module
+        self.memory = pipeline.preprocessor.memory_steps
         self.taps = tap_offsets(settings.layers, settings.look_ahead)
         if any(middle - first != last - middle for first, middle, last in self.taps):
             raise ValueError("with this delay, a layer's taps are not evenly spaced")
-        if settings.members > 1:
+        if pipeline.members > 1:
             raise ValueError("the peer has one network, and the detector has several")
         layers = [params[f"Dense_{i}"] for i in range(1 + 2 * settings.layers)]
 
@@ -92,8 +93,8 @@ class Causal(nn.Module):
             Dilated(layer, 2**i, by_matmul) for i, layer in enumerate(layers[1::2])
         )
         self.mix = nn.ModuleList(map(dense, layers[2::2]))
-        rate, fft = settings.sample_rate, settings.framing.fft
-        mel = mel_matrix(rate, fft, settings.bands, rate / fft)
+        rate, fft = pipeline.sample_rate, pipeline.framing.fft
+        mel = mel_matrix(rate, fft, pipeline.frontend.bands, rate / fft)
         self.register_buffer("mel", tensor(mel / mel.sum(axis=0).clip(min=1)))
         self.to(DEVICE, memory_format=torch.channels_last)
 
@@ -107,33 +108,32 @@ class Causal(nn.Module):
     def forward(
         self,
         features: Tensor,
-        heard: Tensor,
-        present: Tensor | None = None,
+        mask: Tensor,
+        step_mask: Tensor | None = None,
         dropout: Tensor | None = None,
     ) -> Tensor:
-        """`[batch, steps, activities and then beginnings]`."""
+        """`[batch, steps, activities and then onsets]`."""
         bands = features.reshape(len(features), -1, FRAMES, features.shape[-1])
-        heard = heard.float().reshape(len(features), -1, FRAMES, 1)
-        sums = functional.pad(step_sums(bands, heard), (0, 0, self.memory - 1, 0))
+        mask = mask.float().reshape(len(features), -1, FRAMES, 1)
+        sums = functional.pad(step_sums(bands, mask), (0, 0, self.memory - 1, 0))
         nearest = self.memory // 16
         highest = trailing(torch.maximum, sums[:, :-nearest], self.memory - nearest)
-        seen = views(bands, heard, trailing(torch.add, sums, self.memory), highest)
-        if present is not None:
-            seen = seen * present[..., None, None]
+        seen = views(bands, mask, trailing(torch.add, sums, self.memory), highest)
+        if step_mask is not None:
+            seen = seen * step_mask[..., None, None]
         hidden = self.embed(functional.pad(seen, (0, 0, 0, 0, -self.taps[0][0], self.taps[0][2])))
         for i, (before, _, after) in enumerate(self.taps[1:]):
             rows = normalised(hidden)
-            if present is not None:
-                rows = rows * present[..., None]
+            if step_mask is not None:
+                rows = rows * step_mask[..., None]
             inner = self.dilated[i](functional.pad(rows, (0, 0, -before, after))).relu()
             hidden = hidden + self.mix[i](inner if dropout is None else inner * dropout[:, i, None])
         return self.head(normalised(hidden))
 
-    def loss(self, batch: Any) -> Tensor:
+    def loss(self, recipe: Any, batch: Any, survives: Tensor) -> Tensor:
         """The spectrum has its real and imaginary parts on a last axis."""
-        spectrum, heard, present, targets, weights, dropout = (leaf.flatten(0, 1) for leaf in batch)
-        logits = self(magnitude(*spectrum.unbind(-1)) @ self.mel, heard, present, dropout[:, 0])
-        errors = functional.binary_cross_entropy_with_logits(
-            logits.view_as(targets), targets, weights, reduction="none"
-        ).sum(dim=-1)
-        return ((errors[..., 0] + BEGINNING_WEIGHT * errors[..., 1]) * present).mean()
+        spectrum, mask, targets, weights = (leaf.flatten(0, 1) for leaf in batch[:4])
+        dropout = kept_channels(survives, len(mask), len(self.mix), self.project.out_features)
+        logits = self(magnitude(*spectrum.unbind(-1)) @ self.mel, mask, mask[:, ::FRAMES], dropout)
+        mean = functional.binary_cross_entropy_with_logits(logits, targets, weights)
+        return mean * logits.shape[-1]

@@ -40,9 +40,9 @@ class Step(nn.Module):
         return [torch.zeros(1, *shape, device=DEVICE) for shape in shapes]
 
     def forward(
-        self, bands: Tensor, heard: Tensor, present: Tensor, *state: Tensor
+        self, bands: Tensor, mask: Tensor, step_mask: Tensor, *state: Tensor
     ) -> tuple[Tensor, ...]:
-        """Logits and the next state. `present` also covers the steps that the layers hold."""
+        """Logits and the next state. `step_mask` also covers the steps that the layers hold."""
         net, count, past, following = self.network, int(bands.shape[1]), iter(state), []
 
         def extended(rows: Tensor) -> Tensor:
@@ -50,13 +50,13 @@ class Step(nn.Module):
             following.append(rows[:, count:])
             return rows
 
-        sums, far = extended(step_sums(bands, heard)), net.memory - net.memory // 16
+        sums, far = extended(step_sums(bands, mask)), net.memory - net.memory // 16
         recent = torch.stack([sums[:, i : i + net.memory].sum(dim=1) for i in range(count)], 1)
         highest = torch.stack([sums[:, i : i + far].amax(dim=1) for i in range(count)], 1)
-        hidden = net.embed(extended(views(bands, heard, recent, highest)))
+        hidden = net.embed(extended(views(bands, mask, recent, highest)))
         held = sum(after for _, _, after in net.taps[1:])
         for dilated, mix, (_, _, after) in zip(net.dilated, net.mix, net.taps[1:], strict=True):
-            inner = dilated(extended(normalised(hidden) * present[held : held + count])).relu_()
+            inner = dilated(extended(normalised(hidden) * step_mask[held : held + count])).relu_()
             hidden = (extended(hidden)[:, :count] if after else hidden) + mix(inner)
             held -= after
         return net.head(normalised(hidden)), *following
@@ -77,28 +77,29 @@ class Listener:
 
     def __init__(
         self,
-        settings: Any,
+        pipeline: Any,
         thresholds: Sequence[float],
         step: Step,
         steps: Mapping[int, Callable[..., Any]],
         convert: Callable[[np.ndarray], Any],
     ) -> None:
-        self.settings, self.thresholds, self.steps = settings, thresholds, steps
-        self.window, self.hop = settings.framing.window, settings.framing.hop
+        self.settings, self.thresholds, self.steps = pipeline.decoder, thresholds, steps
+        self.window, self.hop = pipeline.framing.window, pipeline.framing.hop
         self.hann = scipy.signal.get_window("hann", self.window).astype(np.float32)
         self.frames = np.arange(FRAMES * max(steps))[:, None] * self.hop + np.arange(self.window)
-        self.mel, self.ahead, self.convert = on_host(step.network.mel), settings.look_ahead, convert
+        self.mel, self.convert = on_host(step.network.mel), convert
+        self.ahead = pipeline.module.look_ahead
         self.state = [convert(on_host(part)) for part in step.start()]
         self.audio, self.done = None, 0
         self.candidates: list[Candidate | None] = [None] * len(thresholds)
         self.settled = {count: self.masks(self.window + self.ahead, count) for count in steps}
 
     def masks(self, done: int, count: int) -> tuple[Any, Any]:
-        """Which frames are heard and which steps are present, after `done` steps."""
-        heard = np.ones(FRAMES * count)
-        present = np.arange(done - self.ahead, done + count) >= 0
-        shaped = heard.reshape(1, count, FRAMES, 1), present[:, None]
-        return tuple(self.convert(mask.astype(np.float32)) for mask in shaped)
+        """The masks of the frames and of the steps, after `done` steps."""
+        mask = np.ones(FRAMES * count)
+        step_mask = np.arange(done - self.ahead, done + count) >= 0
+        shaped = mask.reshape(1, count, FRAMES, 1), step_mask[:, None]
+        return tuple(self.convert(each.astype(np.float32)) for each in shaped)
 
     def push(self, samples: np.ndarray) -> list[Notice]:
         if self.audio is None:
@@ -121,26 +122,26 @@ class Listener:
         return notices
 
     def _follow(
-        self, step: int, label: int, activity: float, beginning: float, notices: list[Notice]
+        self, step: int, label: int, activity: float, onset: float, notices: list[Notice]
     ) -> None:
         """In plain Python, which for a few classes is quicker than arrays."""
         s, threshold, last = self.settings, self.thresholds[label], self.candidates[label]
-        beginning *= min(max(activity / max(beginning, 1e-9), 1), MOST_SUPPORT) ** s.support
-        if last is None and beginning <= FAINTEST_BEGINNING and activity <= FAINTEST_ACTIVITY:
+        onset *= min(max(activity / max(onset, 1e-9), 1), MOST_SUPPORT) ** s.support
+        if last is None and onset <= FAINTEST_BEGINNING and activity <= FAINTEST_ACTIVITY:
             return
         follows = (
             last is not None
             and last.begun
-            and beginning > max(FOLLOWING * last.confidence, FAINTEST_BEGINNING)
+            and onset > max(FOLLOWING * last.confidence, FAINTEST_BEGINNING)
         )
         new = last is None or (follows and step - last.onset >= s.beginning_steps)
         before = last.confidence if last else 0.0
         now = Candidate(step) if new else last
         now.highest, now.total = max(now.highest, activity), now.total + activity
         evidence = now.total / (step - now.onset + 1 + s.patience_steps)
-        now.confidence = max(now.confidence, beginning, evidence)
+        now.confidence = max(now.confidence, onset, evidence)
         now.quiet = now.quiet + 1 if activity < RELEASE * now.highest else 0
-        now.begun = (now.begun and not follows) or beginning < max(
+        now.begun = (now.begun and not follows) or onset < max(
             now.confidence, FAINTEST_BEGINNING
         ) / 2
         over = now.quiet >= s.gap_steps

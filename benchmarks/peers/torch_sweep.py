@@ -24,7 +24,7 @@ def _moved(array: np.ndarray) -> torch.Tensor:
 
 @dataclass
 class Sweep:
-    settings: Any  # a sedjax SeedCnn, for its numbers
+    settings: Any  # sedjax's Patches, for its numbers
     cnn: nn.Module
     sif: Spectrogram
     keeps: Sequence[float]
@@ -96,17 +96,20 @@ class Sweep:
             yield from images
 
     def _patches(self, image: torch.Tensor) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
-        """Each front end's seed frames, and the CNN's input for them."""
-        s = self.settings
-        blocks = image.view(-1, s.floor_block, s.bands)
+        """Each front end's candidate frames, and the CNN's input for them."""
+        s, patch, bands = self.settings.noise, self.settings.patch, image.shape[1]
+        blocks = image.view(-1, s.floor_block, bands)
         means, width = on_host(blocks.mean(dim=1)), 2 * (s.floor_reach // s.floor_block) + 1
         deepest = maximum_filter1d(means.max(axis=1), width) * 10 ** (-s.floor_depth_db / 20)
         lowest = minimum_filter1d(means, width, axis=0)
         floor = _moved(np.maximum(lowest, np.maximum(deepest, 1e-9)[:, None]))
         excess = (blocks - s.subtraction * floor[:, None]).clamp_(min=0)
-        energy = on_host(torch.bmm(excess, (1 / (floor * s.bands))[..., None]).ravel())
-        for frames in (shape_seeds(energy, s), gate_seeds(energy, s)):
-            around = _moved(frames[:, None] + np.arange(s.patch) - s.patch // 2)
+        energy = on_host(torch.bmm(excess, (1 / (floor * bands))[..., None]).ravel())
+        for frames in (
+            shape_seeds(energy, self.settings.shape),
+            gate_seeds(energy, self.settings.gate),
+        ):
+            around = _moved(frames[:, None] + np.arange(patch) - patch // 2)
             patches = image[around.clamp(0, len(image) - 1)]
             patches[(around < 0) | (around >= len(image))] = 0
             yield frames, prepare(patches, s.subtraction * floor[frames // s.floor_block])

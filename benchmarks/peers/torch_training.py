@@ -5,6 +5,7 @@ from itertools import groupby
 from typing import Any
 
 import torch
+from peers.tensors import DEVICE
 from torch import Tensor, nn
 
 SMALLEST_MATRIX, MOMENTUM, ITERATIONS, QUINTIC = 8, 0.95, 4, (3.4445, -4.775, 2.0315)
@@ -46,12 +47,13 @@ class Muon:
 
 class Trainer:
     def __init__(
-        self, network: Any, rate: float, decay: float, muon: bool, compiled: bool = False
+        self, network: Any, recipe: Any, rate: float, dropout: float, compiled: bool = False
     ) -> None:
-        self.parameters = trainable(network.train())
-        self.loss: Callable[[Any], Tensor] = (
+        self.parameters, self.recipe, self.dropout = trainable(network.train()), recipe, dropout
+        self.loss: Callable[..., Tensor] = (
             torch.compile(network.loss, dynamic=False) if compiled else network.loss
         )
+        muon, decay = recipe.optimiser.muon, recipe.optimiser.weight_decay
         kernels, rest = [], []
         for each in self.parameters:
             is_kernel = each.ndim == 4 or (each.ndim == 2 and min(each.shape) > SMALLEST_MATRIX)
@@ -59,20 +61,21 @@ class Trainer:
         adam = torch.optim.AdamW(rest, rate, weight_decay=0 if muon else decay, fused=True)
         self.optimisers = adam, Muon(kernels, rate, decay)
 
-    def gradients(self, parts: Sequence[Any]) -> list[Tensor]:
+    def gradients(self, parts: Sequence[Any], dropout: float = 0.0) -> list[Tensor]:
         """The mean loss over the parts of a batch, and then its gradients."""
         for parameter in self.parameters:
             parameter.grad = None
-        total = 0
+        # As a tensor, so that one compiled program serves with dropout and without.
+        total, survives = 0, torch.full((), 1 - dropout, device=DEVICE)
         for part in parts:
-            loss = self.loss(part) / len(parts)
+            loss = self.loss(self.recipe, part, survives) / len(parts)
             loss.backward()
             total += loss.detach()
         return [total, *(parameter.grad for parameter in self.parameters)]
 
     def train(self, parts: Sequence[Any], steps: int) -> None:
         for _ in range(steps):
-            self.gradients(parts)
-            nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)
+            self.gradients(parts, self.dropout)
+            nn.utils.clip_grad_norm_(self.parameters, self.recipe.optimiser.clip_norm, foreach=True)
             for optimiser in self.optimisers:
                 optimiser.step()

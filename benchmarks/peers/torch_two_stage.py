@@ -1,15 +1,19 @@
-"""Paper B's network in PyTorch, channels-last, from magnitudes as sedjax levels them."""
+"""Paper B's network in PyTorch, channels-last, and the levelling that its loss starts with."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
-from peers.tensors import DEVICE, conv, dense, norm, tensor
+from peers.spectrograms import magnitude, mel_matrix
+from peers.tensors import DEVICE, conv, dense, kept_channels, norm, tensor
 from torch import nn
 from torch.nn import functional
 
 POOLS = ((1, 1), (2, 4), (2, 2), (1, 2))
 ERROR_SCALE = 10.0
+BLOCK, DEPTH, QUIETEST, ROUNDING = 8, 1e-3, 1e-9, 1e-4
 
 
 def recurrent(kind: type, params: Any) -> nn.Module:
@@ -42,25 +46,56 @@ def cells(maps: torch.Tensor, channels: int) -> torch.Tensor:
     )
 
 
+def levelled(magnitudes: torch.Tensor, reach: int, floor: float) -> tuple[torch.Tensor, ...]:
+    """Magnitudes over the level within `reach` blocks, and the denoiser's two views of them."""
+    batch, frames, _ = magnitudes.shape
+    spare = -frames % BLOCK
+
+    def in_blocks(values: torch.Tensor) -> torch.Tensor:
+        values = functional.pad(values, (0, 0, 0, spare)) if spare else values
+        return values.view(batch, -1, BLOCK, values.shape[-1])
+
+    starts = torch.arange(0, frames, BLOCK, device=DEVICE)
+    triangle = (reach + 1 - (starts[:, None] - starts).abs() / BLOCK).relu_()
+    triangle /= triangle @ (frames - starts[:, None]).clamp(max=BLOCK).float()
+
+    def local_mean(blocks: torch.Tensor) -> torch.Tensor:
+        blocks[:, -1, BLOCK - spare :] = 0
+        return (triangle @ blocks.sum(dim=2))[:, :, None]
+
+    blocks = in_blocks(magnitudes)
+    loudness = blocks.mean(dim=-1, keepdim=True)
+    loudest = functional.max_pool1d(loudness.amax(dim=(2, 3)), 2 * reach + 1, 1, reach)
+    silence = (DEPTH * loudest).clamp_(QUIETEST, ROUNDING)[..., None, None]
+    relative = blocks / local_mean((loudness + silence).log_()).exp_()
+    logarithm = (relative + floor).log_()
+    contrast = logarithm - local_mean(logarithm)
+    return tuple(each.flatten(1, 2)[:, :frames] for each in (relative, logarithm.div_(2), contrast))
+
+
 class TwoStage(nn.Module):
-    def __init__(self, settings: Any, weights: Any) -> None:
+    def __init__(self, pipeline: Any, weights: Any) -> None:
         super().__init__()
-        self.settings, levels = settings, settings.unet_levels
-        self.register_buffer("mel", tensor(settings.mel_weights))
-        unet, crnn = weights.params["denoiser"], weights.params["crnn"]
+        self.settings = s = pipeline.preprocessor
+        rate, levels = pipeline.sample_rate, s.denoiser.unet_levels
+        self.level_frames = math.ceil(round(s.level_reach * rate) / pipeline.hop)
+        mel = mel_matrix(rate, pipeline.framing.fft, s.mel_bands, s.lowest_hertz)
+        self.register_buffer("mel", tensor(np.ascontiguousarray(mel / mel.sum(axis=0).clip(min=1))))
+        unet, crnn = weights.params["preprocessor"]["denoiser"], weights.params["network"]
+        statistics = weights.statistics["network"]["batch_stats"]
         self.down = nn.ModuleList(conv(unet[f"Conv_{i}"], padding=1) for i in range(levels))
         self.up = nn.ModuleList(conv(unet[f"Conv_{levels + i}"], padding=1) for i in range(levels))
         self.lstm, self.spread = recurrent(nn.LSTM, unet["Bidirectional_0"]), dense(unet["Dense_0"])
         self.convs = nn.ModuleList(conv(crnn[f"Conv_{i}"], padding=1) for i in range(4))
         self.norms = nn.ModuleList(
-            norm(kind, crnn[f"BatchNorm_{i}"], weights.statistics["crnn"][f"BatchNorm_{i}"])
+            norm(kind, crnn[f"BatchNorm_{i}"], statistics[f"BatchNorm_{i}"])
             for i, kind in enumerate([nn.BatchNorm1d] + [nn.BatchNorm2d] * 4)
         )
         self.gru, self.head = recurrent(nn.GRU, crnn["Bidirectional_0"]), dense(crnn["Dense_0"])
         self.to(DEVICE, memory_format=torch.channels_last)
 
     def mask(self, views: Sequence[torch.Tensor]) -> torch.Tensor:
-        fold, bins = self.settings.unet_fold, int(views[0].shape[-1])
+        fold, bins = self.settings.denoiser.unet_fold, int(views[0].shape[-1])
         padding = -bins % (fold << (len(self.down) - 1))
         folded = [
             functional.pad(view, (0, padding)).reshape(*view.shape[:2], -1, fold) for view in views
@@ -91,13 +126,18 @@ class TwoStage(nn.Module):
     def forward(self, relative: torch.Tensor, *views: torch.Tensor) -> torch.Tensor:
         return self.logits(relative * (self.mask(views) + self.settings.mask_floor))
 
-    def loss(self, batch: Any) -> torch.Tensor:
-        s, mask, targets = self.settings, self.mask(batch.views), batch.targets
-        logits = self.logits((mask + s.mask_floor) * batch.relative, batch.dropout)
+    def loss(self, recipe: Any, batch: Any, survives: torch.Tensor) -> torch.Tensor:
+        """The spectra have their real and imaginary parts on a last axis."""
+        s, targets = self.settings, batch.targets
+        noisy, clean = (magnitude(*each.unbind(-1)) for each in (batch.noisy, batch.clean))
+        relative, *views = levelled(noisy, math.ceil(self.level_frames / BLOCK), s.floor)
+        mask = self.mask(views)
+        dropout = kept_channels(survives, len(mask), len(POOLS), self.convs[-1].out_channels)
+        logits = self.logits((mask + s.mask_floor) * relative, dropout)
         earlier = torch.cat([targets[:, :1]] * 3 + [targets[:, :-3]], dim=1)
-        emphasis = torch.where(
-            targets > 0, s.event_weight * (1 + s.onset_weight * (1 - earlier)), batch.known
-        )
+        weight = recipe.loss.event_weight * (1 + recipe.loss.onset_weight * (1 - earlier))
+        emphasis = torch.where(targets > 0, weight, batch.weights)
         detection = functional.binary_cross_entropy_with_logits(logits, targets, emphasis)
-        error = functional.mse_loss(mask * batch.noisy, batch.clean)
-        return detection + s.denoise_weight * ERROR_SCALE * error
+        errors = functional.mse_loss(mask * noisy, clean, reduction="none").sum(dim=(1, 2))
+        powers = torch.linalg.vector_norm(noisy, dim=(1, 2)) ** 2 + noisy[0].numel() * QUIETEST**2
+        return detection + recipe.denoise_weight * ERROR_SCALE * (errors / powers).mean()

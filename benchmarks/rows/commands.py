@@ -8,8 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import data
 import jax
-import material
 import soundfile
 import stopwatch
 from results import OURS, Result, Setup, Timing
@@ -46,7 +46,7 @@ def _cold_and_warm(
 
         def run(timing: Timing) -> None:
             path = Path(name, f"{timing.how}{len(timing.seconds)}-{out}")
-            _run(timing, [*material.SEDJAX, *arguments, "--out", path], Path(name, "compiled"))
+            _run(timing, [*data.SEDJAX, *arguments, "--out", path], Path(name, "compiled"))
             contents.add(content(path))
 
         run(cold)
@@ -72,30 +72,30 @@ def _table(path: Path) -> str:
 
 
 def _detect(setup: Setup, audio: Path, **options: Any) -> Result:
-    arguments = ["detect", material.model_folder(setup, "causal"), audio]
+    arguments = ["detect", data.model_folder(setup, "causal"), audio]
     return _cold_and_warm(setup, arguments, "events.tsv", _table, **options)
 
 
 def show_help(setup: Setup) -> Result:
     timing = Timing(OURS, [], how="warm")
     for _ in range(1 if setup.smoke else MOST_REPEATS):
-        _run(timing, [*material.SEDJAX, "--help"])
+        _run(timing, [*data.SEDJAX, "--help"])
     return Result([timing])
 
 
 def detect_clip(setup: Setup) -> Result:
-    clip = material.recording_file(setup, 5, material.RATE, "WAV")
+    clip = data.recording_file(setup, 5, data.RATE, "WAV")
     return _detect(setup, clip, beside_import=True)
 
 
 def detect_clips(setup: Setup, count: int) -> Result:
-    folder = material.clip_folder(setup, count)
+    folder = data.clip_folder(setup, count)
     seconds = sum(soundfile.info(path).duration for path in folder.iterdir())
     return _detect(setup, folder, audio_seconds=seconds)
 
 
 def detect_long(setup: Setup, kilohertz: int, kind: str, seconds: int) -> Result:
-    path = material.recording_file(setup, seconds, 1000 * kilohertz, kind)
+    path = data.recording_file(setup, seconds, 1000 * kilohertz, kind)
     return _detect(setup, path, audio_seconds=seconds)
 
 
@@ -104,13 +104,13 @@ def train(setup: Setup) -> Result:
         (weights,) = model.glob("*.safetensors")
         return weights.read_bytes()
 
-    tiny = material.as_options(material.SMOKE_TRAINING | {"steps": 2}) if setup.smoke else []
-    arguments = ["train", material.class_folders(setup, 6), "--preset", "quick", *tiny]
+    tiny = data.as_options(data.SMOKE_TRAINING | {"steps": 2}) if setup.smoke else []
+    arguments = ["train", data.class_folders(setup, 6), "--preset", "quick", *tiny]
     return _cold_and_warm(setup, arguments, "model", content)
 
 
 def sweep(setup: Setup, count: int, seconds: int, classes: int) -> Result:
-    model = material.model_folder(setup, "seed-cnn", classes)
-    arguments = ["sweep", model, material.class_folders(setup, classes), "--scenes", count]
+    model = data.model_folder(setup, "seed-cnn", classes)
+    arguments = ["sweep", model, data.class_folders(setup, classes), "--scenes", count]
     arguments += ["--duration", seconds, "--events", seconds // 4]
     return _cold_and_warm(setup, arguments, "sweep", lambda out: _table(out / "sweep.csv"))

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
+import data
 import jax
-import material
 import numpy as np
 import torch
-from harness import Way, race
+from harness import Way, compare
 from peers import scenes as peer_scenes
 from peers import seeds
 from peers.spectrograms import Spectrogram, band_matrix, in_threads, mel_matrix, of_pairs
@@ -18,7 +18,6 @@ from rows.common import drawn_scenes, spread
 
 from sedjax import features
 from sedjax.detection.seeds import shape_seeds
-from sedjax.detectors import SeedCnn
 from sedjax.features.fourier import map_clips
 from sedjax.scenes import SceneSettings, synthesize
 
@@ -57,18 +56,18 @@ def _spectrogram(
     everywhere = spread(lambda _, clips: ours(clips), None, audio)
     if everywhere.how:
         others = {f"{OURS}, one device": [spread(lambda _, x: ours(x), None, audio, 1)]} | others
-    return race(setup, everywhere, others, 1e-4, audio_seconds=audio.size / rate)
+    return compare(setup, everywhere, others, 1e-4, audio_seconds=audio.size / rate)
 
 
 def sif(setup: Setup, count: int, seconds: int) -> Result:
-    s, audio = features.SifSettings(), material.recordings(count, seconds)
+    s, audio = features.SifSettings(), data.recordings(count, seconds)
     peer = Spectrogram(s.window, s.hop, s.fft, band_matrix(s.fft, s.bands))
-    return _spectrogram(setup, audio, material.RATE, partial(features.sif, settings=s), peer)
+    return _spectrogram(setup, audio, data.RATE, partial(features.sif, settings=s), peer)
 
 
 def log_mel(setup: Setup, count: int, seconds: int) -> Result:
     s = features.MelSettings()
-    audio = material.recordings(count, seconds, s.sample_rate)
+    audio = data.recordings(count, seconds, s.sample_rate)
     matrix = mel_matrix(s.sample_rate, s.fft, s.bands, s.lowest)
     peer = Spectrogram(s.window, s.hop, s.fft, matrix, s.floor)
     return _spectrogram(setup, audio, s.sample_rate, partial(features.log_mel, settings=s), peer)
@@ -76,8 +75,8 @@ def log_mel(setup: Setup, count: int, seconds: int) -> Result:
 
 def peaks(setup: Setup, count: int, seconds: int) -> Result:
     """On an energy curve of decaying bursts over a rough floor."""
-    s, random = SeedCnn(), np.random.default_rng(0)
-    shape = count, seconds * s.sample_rate // s.hop
+    pipeline, random = data.configured("seed-cnn").pipeline, np.random.default_rng(0)
+    s, shape = pipeline.preprocessor.shape, (count, seconds * pipeline.sample_rate // pipeline.hop)
     strikes = random.exponential(20, shape) * (random.random(shape) < 1 / 600)
     bursts = [np.convolve(row, np.exp(-np.arange(100) / 20))[: shape[1]] for row in strikes]
     energy = ((np.array(bursts) + 0.002) * random.uniform(0.5, 1.5, shape)).astype(np.float32)
@@ -100,12 +99,12 @@ def peaks(setup: Setup, count: int, seconds: int) -> Result:
         for mapping in (in_turn, in_threads)
     ]
     ours = spread(lambda _, rows: map_clips(of_clip, rows), None, energy)
-    return race(setup, ours, {"SciPy": ways}, 0.002, missed, audio_seconds=count * seconds)
+    return compare(setup, ours, {"SciPy": ways}, 0.002, missed, audio_seconds=count * seconds)
 
 
 def scenes(setup: Setup, count: int, seconds: int) -> Result:
     """To audio on the host. The peers are given the recipes, and draw their own noise."""
-    clips, rate, samples = material.clips(6, 20), material.RATE, seconds * material.RATE
+    clips, rate, samples = data.clips(6, 20), data.RATE, seconds * data.RATE
     settings = SceneSettings(count, seconds, max(2, seconds // 4))
     drawn, same_noise = drawn_scenes(clips, settings, rate)
 
@@ -129,4 +128,4 @@ def scenes(setup: Setup, count: int, seconds: int) -> Result:
         "NumPy": [way(peer_scenes.in_numpy, np.array, numpy_noise)],
         "PyTorch": [way(peer_scenes.in_torch, tensor, torch_noise)],
     }
-    return race(setup, Way(ours, compiles=True), others, 1e-4, audio_seconds=count * seconds)
+    return compare(setup, Way(ours, compiles=True), others, 1e-4, audio_seconds=count * seconds)

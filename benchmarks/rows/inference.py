@@ -2,21 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
+import data
 import jax
-import material
+import jax.numpy as jnp
 import numpy as np
 import torch
-from harness import Way, race
+from harness import Way, compare
 from peers import runtimes, torch_causal, torch_cnn, torch_two_stage
 from peers.spectrograms import in_threads
-from peers.tensors import DEVICE, tensor
+from peers.tensors import DEVICE, on_host, tensor
 from results import Result, Setup
 from rows.common import in_parts, spread
 
-from sedjax.detectors import Causal, SeedCnn, TwoStage, Weights
+from sedjax.detectors import Pipeline, Weights
 from sedjax.detectors.protocol import features_of
+from sedjax.features.frontends import levelled
 from sedjax.networks.kernels import on_cpu
 
 CLASSES = 6
@@ -31,7 +32,7 @@ def _in_onnx(run: Callable, parts: Sequence[tuple], mapping: Callable) -> np.nda
     return np.concatenate(list(mapping(lambda part: run(*part)[0], parts)))
 
 
-def _race(
+def _compare(
     setup: Setup,
     of_one: Callable[..., jax.Array],
     weights: Weights,
@@ -73,59 +74,57 @@ def _race(
     with torch.no_grad():
         flops = len(parts) * runtimes.flops(partial(network, *parts[0]))
     others = {"PyTorch": ways, "onnxruntime": in_onnx}
-    return race(setup, spread(ours, weights, inputs), others, 1e-4, flops=flops, **amounts)
+    return compare(setup, spread(ours, weights, inputs), others, 1e-4, flops=flops, **amounts)
 
 
-def _features(detector: Any, weights: Weights, count: int, seconds: int) -> jax.Array:
-    audio = material.recordings(count, seconds, detector.sample_rate)
-    return jax.jit(jax.vmap(partial(features_of, detector, weights)))(audio)
+def _untrained(name: str, classes: int, preset: str = "standard") -> tuple[Pipeline, Weights]:
+    pipeline = data.configured(name, preset).pipeline.for_classes(classes)
+    return pipeline, data.random_weights(pipeline)
+
+
+def _features(pipeline: Pipeline, weights: Weights, count: int, seconds: int) -> jax.Array:
+    audio = data.recordings(count, seconds, pipeline.sample_rate)
+    return jax.jit(jax.vmap(partial(features_of, pipeline, weights)))(audio)
 
 
 def seed_cnn(setup: Setup, count: int, patches: int) -> Result:
-    detector, classes = SeedCnn(), 50
-    weights = material.random_weights(detector, classes)
-    shape = count, patches, detector.patch, detector.bands
-
-    def logits(weights: Weights, patches: jax.Array) -> jax.Array:
-        variables = {"params": weights.params["cnn"], "batch_stats": weights.statistics["cnn"]}
-        return detector.network(classes).apply(variables, patches)
-
+    pipeline, weights = _untrained("seed-cnn", 50)
+    shape = count, patches, pipeline.preprocessor.patch, pipeline.frontend.bands
     inputs = (np.random.default_rng(0).random(shape, np.float32),)
-    networks = {"eager": torch_cnn.SeedCnn(detector, weights)}
-    return _race(setup, logits, weights, inputs, networks, compiled=True)
+    networks = {"eager": torch_cnn.SeedCnn(pipeline, weights)}
+    return _compare(setup, pipeline.mean_logits, weights, inputs, networks, compiled=True)
 
 
 def causal(setup: Setup, count: int, seconds: int) -> Result:
-    detector = Causal()
-    weights = material.random_weights(detector, CLASSES)
-    features = _features(detector, weights, count, seconds)
-    heard = detector.heard(features.shape[1], seconds * detector.sample_rate)
+    pipeline, weights = _untrained("causal", CLASSES)
+    features = _features(pipeline, weights, count, seconds)
+    mask = pipeline.frame_mask(features.shape[1], seconds * pipeline.sample_rate)
 
-    def logits(weights: Weights, features: jax.Array, heard: jax.Array) -> jax.Array:
-        views, _ = detector.views(features, heard)
-        variables = {"params": weights.params["network"]}
-        return detector.network(CLASSES).apply(variables, views, np.ones(len(views), bool))
+    def logits(weights: Weights, features: jax.Array, mask: jax.Array) -> jax.Array:
+        views = pipeline.preprocess(weights, features[None], mask[None], pipeline.grid)
+        return pipeline.mean_logits(weights, views)
 
     networks = {
-        "eager": torch_causal.Causal(detector, weights),
-        "eager, taps as matmuls": torch_causal.Causal(detector, weights, by_matmul=True),
+        "eager": torch_causal.Causal(pipeline, weights),
+        "eager, taps as matmuls": torch_causal.Causal(pipeline, weights, by_matmul=True),
     }
-    inputs = features, np.tile(heard, (count, 1))
-    return _race(setup, logits, weights, inputs, networks, True, audio_seconds=count * seconds)
+    inputs = features, np.tile(mask, (count, 1))
+    return _compare(setup, logits, weights, inputs, networks, True, audio_seconds=count * seconds)
 
 
 def two_stage(setup: Setup, count: int, seconds: int, preset: str) -> Result:
-    """Without torch.compile, which cannot trace the recurrent layers."""
-    detector = TwoStage(**TwoStage.presets[preset])
-    weights = material.random_weights(detector, CLASSES)
-    magnitudes = _features(detector, weights, count, seconds)
-    present = np.ones(magnitudes.shape[:2], bool)
-    relative, views = jax.jit(jax.vmap(detector.levelled))(magnitudes, present)
+    """From levelled magnitudes. Without torch.compile, which cannot trace the recurrent layers."""
+    pipeline, weights = _untrained("two-stage", CLASSES, preset)
+    s, peer = pipeline.preprocessor, torch_two_stage.TwoStage(pipeline, weights)
+    magnitudes, mel = _features(pipeline, weights, count, seconds), on_host(peer.mel)
+    level = jax.jit(partial(levelled, reach=peer.level_frames, floor=s.floor))
+    relative, logarithm, mean = level(magnitudes, np.ones(magnitudes.shape[:2], bool))
 
     def logits(weights: Weights, *arrays: jax.Array) -> jax.Array:
         relative, *views = (array[None] for array in arrays)
-        mask = detector.mask(weights, tuple(views)) + detector.mask_floor
-        return detector.logits(weights, relative * mask)[0]
+        mask = s.denoiser.apply({"params": weights.params["preprocessor"]["denoiser"]}, views)
+        log_mel = jnp.log((relative * (mask + s.mask_floor)) @ mel + s.floor)
+        return pipeline.mean_logits(weights, log_mel)
 
-    networks, inputs = {"eager": torch_two_stage.TwoStage(detector, weights)}, (relative, *views)
-    return _race(setup, logits, weights, inputs, networks, False, audio_seconds=count * seconds)
+    networks, inputs = {"eager": peer}, (relative, logarithm / 2, logarithm - mean)
+    return _compare(setup, logits, weights, inputs, networks, False, audio_seconds=count * seconds)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.fft
 import torch
-from harness import Way, race
+from harness import Way, compare
 from peers.spectrograms import in_threads
 from peers.tensors import DEVICE, tensor
 from results import Result, Setup
@@ -36,7 +36,7 @@ def matmul(setup: Setup, size: int) -> Result:
         "NumPy": [Way(lambda: left @ right)],
     }
     ours = spread(lambda right, rows: rows @ right, right, left)
-    return _in_jax(race(setup, ours, others, 1e-5, flops=2 * size**3))
+    return _in_jax(compare(setup, ours, others, 1e-5, flops=2 * size**3))
 
 
 def fft(setup: Setup, count: int) -> Result:
@@ -68,7 +68,7 @@ def fft(setup: Setup, count: int) -> Result:
         "SciPy": [Way(lambda: np.stack(in_threads(in_scipy, range(2))))],
     }
     ours = spread(in_jax, None, np.stack([tile] * 2))
-    return _in_jax(race(setup, ours, others, 1e-5, flops=count * 2.5 * FFT * np.log2(FFT)))
+    return _in_jax(compare(setup, ours, others, 1e-5, flops=count * 2.5 * FFT * np.log2(FFT)))
 
 
 def memory(setup: Setup, megabytes: int) -> Result:
@@ -83,4 +83,4 @@ def memory(setup: Setup, megabytes: int) -> Result:
 
     ours = Way(in_jax, output=in_jax)
     others = {"PyTorch": [Way(in_torch.neg_, output=in_torch.neg_)]}
-    return _in_jax(race(setup, ours, others, 1e-6, bytes_moved=2 * values.nbytes))
+    return _in_jax(compare(setup, ours, others, 1e-6, bytes_moved=2 * values.nbytes))

@@ -4,10 +4,10 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-import material
+import data
 import numpy as np
 import torch
-from harness import Way, race, timed
+from harness import Way, compare, timed
 from peers import runtimes, torch_causal, torch_stream
 from peers.tensors import DEVICE
 from results import Result, Setup
@@ -30,10 +30,10 @@ def _disagreement(found: np.ndarray, expected: np.ndarray) -> float:
 
 
 def listen(setup: Setup, seconds: int) -> Result:
-    model = sedjax.load(material.model_folder(setup, "causal"))
-    detector, rate = model.detector, model.sample_rate
-    chunks = material.recordings(1, seconds).reshape(-1, round(CHUNK_SECONDS * rate))
-    step = torch_stream.Step(torch_causal.Causal(detector, model.weights, by_matmul=True)).eval()
+    model = sedjax.load(data.model_folder(setup, "causal"))
+    pipeline, rate = model.detector, model.sample_rate
+    chunks = data.recordings(1, seconds).reshape(-1, round(CHUNK_SECONDS * rate))
+    step = torch_stream.Step(torch_causal.Causal(pipeline, model.weights, by_matmul=True)).eval()
 
     def way(listener: Any, how: str = "", as_row: Callable[[Any], tuple] = tuple) -> Way:
         """The stream runs on from call to call, so only the first one's notices are compared."""
@@ -46,21 +46,22 @@ def listen(setup: Setup, seconds: int) -> Result:
 
     def as_row(notice: Any) -> tuple:
         onset, _, label, confidence = notice.event
-        first = round(onset * rate / detector.step_samples)
+        first = round(onset * rate / pipeline.step_samples)
         return first, model.classes.index(label), notice.kind == "end", confidence
 
     def peer(how: str, steps: dict[int, Callable], convert: Callable) -> Way:
         thresholds = model.thresholds.tolist()
-        return way(torch_stream.Listener(detector, thresholds, step, steps, convert), how)
+        return way(torch_stream.Listener(pipeline, thresholds, step, steps, convert), how)
 
     def moved(array: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(array).to(DEVICE)
 
     def inputs(count: int) -> tuple[torch.Tensor, ...]:
-        shapes = (1, count, 2, detector.bands), (1, count, 2, 1), (detector.look_ahead + count, 1)
+        bands, ahead = pipeline.frontend.bands, pipeline.module.look_ahead
+        shapes = (1, count, 2, bands), (1, count, 2, 1), (ahead + count, 1)
         return *(torch.ones(shape, device=DEVICE) for shape in shapes), *step.start()
 
-    counts = range(1, -(-chunks.shape[1] // detector.step_samples) + 1)
+    counts = range(1, -(-chunks.shape[1] // pipeline.step_samples) + 1)
     graphs = {count: runtimes.exported(step, inputs(count)) for count in counts}
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         traced = {count: torch.jit.freeze(torch.jit.trace(step, inputs(count))) for count in counts}
@@ -80,6 +81,6 @@ def listen(setup: Setup, seconds: int) -> Result:
     }
     compiling, listener = timed(lambda: sedjax.Listener(model))
     ours, amounts = way(listener, as_row=as_row), {"audio_seconds": CHUNK_SECONDS}
-    result = race(setup, ours, others, 1e-3, _disagreement, len(chunks), **amounts)
+    result = compare(setup, ours, others, 1e-3, _disagreement, len(chunks), **amounts)
     result.timings[0].compiling = compiling
     return result

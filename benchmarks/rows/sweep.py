@@ -3,10 +3,10 @@
 import itertools
 from functools import partial
 
-import material
+import data
 import numpy as np
 import torch
-from harness import Way, race
+from harness import Way, compare
 from peers import torch_cnn, torch_sweep
 from peers.spectrograms import Spectrogram, band_matrix
 from peers.tensors import DEVICE, tensor
@@ -28,15 +28,15 @@ def _miscounted(found: np.ndarray, expected: np.ndarray) -> float:
 
 
 def sweep(setup: Setup, count: int, seconds: int, classes: int) -> Result:
-    model = sedjax.load(material.model_folder(setup, "seed-cnn", classes))
-    s, conditions, samples = model.detector, Conditions(), seconds * model.sample_rate
-    clips = model.in_class_order(material.clips(classes, 4 if setup.smoke else 30, seed=1))
+    model = sedjax.load(data.model_folder(setup, "seed-cnn", classes))
+    pipeline, conditions, samples = model.detector, Conditions(), seconds * model.sample_rate
+    clips = model.in_class_order(data.clips(classes, 4 if setup.smoke else 30, seed=1))
     settings = SceneSettings(count, seconds, seconds // 4)
     scenes, same_noise = drawn_scenes(clips, settings, model.sample_rate)
-    cnn = torch_cnn.SeedCnn(s, model.weights)
+    s, cnn = pipeline.frontend, torch_cnn.SeedCnn(pipeline, model.weights)
     sif = Spectrogram(s.window, s.hop, s.fft, band_matrix(s.fft, s.bands))
     thresholds = np.array(conditions.thresholds, np.float32)
-    common = s, cnn, sif, conditions.keeps, conditions.snrs, thresholds, samples
+    common = pipeline.preprocessor, cnn, sif, conditions.keeps, conditions.snrs, thresholds, samples
 
     def ours() -> np.ndarray:
         result = run_sweep(model, clips, settings)
@@ -51,7 +51,7 @@ def sweep(setup: Setup, count: int, seconds: int, classes: int) -> Result:
             partial(run, scenes, own_noise),
             f"tiles of {frames}, {patches} patches",
             output=partial(run, scenes, lambda scene: tensor(same_noise(scene))),
-            trial=partial(run, scenes[:1], own_noise),
+            pilot=partial(run, scenes[:1], own_noise),
         )
 
     sizes = list(itertools.product(FRAMES_AT_ONCE, PATCHES_AT_ONCE))[: 1 if setup.smoke else None]
@@ -59,4 +59,4 @@ def sweep(setup: Setup, count: int, seconds: int, classes: int) -> Result:
         "PyTorch, each condition in turn": [way(False, *size) for size in sizes],
         "PyTorch, sharing transforms": [way(True, *size) for size in sizes],
     }
-    return race(setup, Way(ours, compiles=True), others, 0.002, _miscounted)
+    return compare(setup, Way(ours, compiles=True), others, 0.002, _miscounted)

@@ -21,15 +21,16 @@ def calibrate(
         float | None, typer.Option(metavar="N", help="Keep to this rate, in place of the best F1.")
     ] = None,
     seed: options.Seed = 0,
+    detector: options.OwnDetector = None,
 ) -> None:
     """Refit a model's thresholds on your own site, without training again."""
     start_jax()
-    from sedjax.inference.model import load
+    from sedjax.inference.loading import load
     from sedjax.report.tables import validation_report
-    from sedjax.training.pipeline import calibrate
+    from sedjax.training import calibrate
 
     calibrated = calibrate(
-        load(model),
+        load(model, detector),
         data,
         labels=labels,
         label_column=label_column,

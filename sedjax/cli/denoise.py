@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from sedjax.cli.console import progress_bar, say
-from sedjax.cli.options import ModelFolder
+from sedjax.cli.options import ModelFolder, OwnDetector
 from sedjax.cli.runtime import keep_memory_flat, start_jax
 from sedjax.errors import UsageError
 
@@ -19,6 +19,7 @@ def denoise(
         Path | None,
         typer.Option(metavar="FILE", help="A .png of both spectrograms, with the events boxed."),
     ] = None,
+    detector: OwnDetector = None,
 ) -> None:
     """Keep a two-stage model's sounds, and remove the background."""
     if out.exists() and audio.exists() and out.samefile(audio):
@@ -28,12 +29,12 @@ def denoise(
     keep_memory_flat()
     start_jax(spread_over_cores=False)
     from sedjax.inference.denoising import write_denoised
-    from sedjax.inference.model import load
+    from sedjax.inference.loading import load
     from sedjax.io.audio import open_audio
     from sedjax.io.manifest import OutputFile
     from sedjax.io.origins import Origin, file_digest, fingerprint
 
-    loaded, source = load(model), open_audio(audio)
+    loaded, source = load(model, detector), open_audio(audio)
     origin = Origin("denoised", {"audio": fingerprint([file_digest(audio)])})
     sound, picture = OutputFile(out), OutputFile(plot) if plot else None
     for output in filter(None, (sound, picture)):

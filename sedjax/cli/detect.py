@@ -51,15 +51,16 @@ def detect(
         str, typer.Option(metavar="I/N", help="Do one share of the files; I is from 1 to N.")
     ] = "1/1",
     resume: options.Resume = False,
+    detector: options.OwnDetector = None,
 ) -> None:
     """Find sounds in recordings of any length."""
     (common, named), share = options.thresholds(threshold), _shard(shard)
     keep_memory_flat()
     start_jax()
     from sedjax.archive import Shard, detect_files
-    from sedjax.inference.model import load
+    from sedjax.inference.loading import load
 
-    loaded = load(model).with_thresholds(common).with_thresholds(named)
+    loaded = load(model, detector).with_thresholds(common).with_thresholds(named)
     if isinstance(sys.stdout, io.TextIOWrapper):  # the same bytes as in a file, in any locale
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     on_screen = not out and sys.stdout.isatty()

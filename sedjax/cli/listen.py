@@ -33,6 +33,7 @@ def listen(
     ] = False,
     rate: Annotated[int | None, typer.Option(metavar="HZ", help="The input's sample rate.")] = None,
     threshold: options.Thresholds = None,
+    detector: options.OwnDetector = None,
 ) -> None:
     """Print a line of JSON as each event in live audio starts and ends."""
     if stdin and (rate is None or device is not None):
@@ -42,12 +43,12 @@ def listen(
     common, named = options.thresholds(threshold)
     start_jax(spread_over_cores=False)
     answer_at_once()
-    from sedjax.inference.model import load
+    from sedjax.inference.loading import load
     from sedjax.inference.streams import Listener
     from sedjax.io import live
     from sedjax.io.audio.limits import MAX_SAMPLE_RATE, MIN_SAMPLE_RATE
 
-    loaded = load(model).with_thresholds(common).with_thresholds(named)
+    loaded = load(model, detector).with_thresholds(common).with_thresholds(named)
     loaded.start()  # a model that cannot stream is refused before any microphone is sought
     chosen = int(device) if device and device.isdecimal() else device
     usual = 0 if stdin else live.microphone_rate(chosen)  # which also refuses a missing device

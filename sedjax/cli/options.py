@@ -8,6 +8,12 @@ import typer
 from sedjax.errors import UsageError
 
 ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder.")]
+OwnDetector = Annotated[
+    str | None,
+    typer.Option(
+        metavar="MODULE:FUNCTION", help="What makes the model's detector, if it is yours."
+    ),
+]
 ClipFolders = Annotated[Path, typer.Argument(metavar="CLIPS", help="One folder for each class.")]
 ModelOut = Annotated[Path, typer.Option(metavar="MODEL", help="The model folder to write.")]
 Data = Annotated[

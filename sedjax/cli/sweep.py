@@ -24,6 +24,7 @@ def sweep(
     ] = "1,0.5,0.25,0.125",
     trim: options.Trim = False,
     seed: options.Seed = 0,
+    detector: options.OwnDetector = None,
 ) -> None:
     """Score a model over earliness, noise and threshold; write report.html and sweep.csv."""
     keeps = options.numbers("--keep", keep)
@@ -31,7 +32,7 @@ def sweep(
     start_jax()
     join_hosts()
     from sedjax import devices
-    from sedjax.inference.model import load
+    from sedjax.inference.loading import load
     from sedjax.io.datasets import read_clips
     from sedjax.io.manifest import check_folder
     from sedjax.report.sweep_page import REPORT, TABLE, sweep_origin, write_sweep
@@ -44,7 +45,7 @@ def sweep(
     with devices.failing_together():
         if devices.is_first_host():
             check_folder(out, origin := sweep_origin(clips))
-        loaded = load(model)
+        loaded = load(model, detector)
         sounds = read_clips(clips, loaded.sample_rate)
     with progress_bar("sweeping") as progress:
         result = run_sweep(loaded, sounds, settings, conditions, progress=progress)

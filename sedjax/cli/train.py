@@ -1,7 +1,7 @@
 """`sedjax train`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -12,11 +12,20 @@ from sedjax.errors import UsageError
 
 
 def train(
-    data: options.Data,
     out: options.ModelOut,
+    data: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="DATA", help="A folder for each class, or recordings with --labels."
+        ),
+    ] = None,
     detector: Annotated[
-        str, typer.Option(metavar="NAME", help="causal, seed-cnn, learned-seed-cnn or two-stage.")
-    ] = "causal",
+        str | None,
+        typer.Option(
+            metavar="NAME|MODULE:FUNCTION",
+            help="causal (the default), seed-cnn, learned-seed-cnn, two-stage or your own.",
+        ),
+    ] = None,
     labels: options.Labels = None,
     label_column: options.LabelColumn = None,
     ignore: options.Ignore = None,
@@ -26,15 +35,22 @@ def train(
         typer.Option(metavar="DATA", help="Choose the thresholds on these, not on held-out clips."),
     ] = None,
     preset: Annotated[
-        str, typer.Option(metavar="quick|standard|paper", help="The training recipe.")
-    ] = "standard",
+        str | None,
+        typer.Option(metavar="quick|standard|paper", help="Sizes and steps; standard by default."),
+    ] = None,
     changes: Annotated[
         list[str] | None,
         typer.Option(
-            "--set", metavar="KEY=VALUE", help="Change a setting; an unknown KEY lists them."
+            "--set", metavar="[PART.]KEY=VALUE", help="Change a setting; an unknown KEY lists them."
         ),
     ] = None,
-    seed: options.Seed = 0,
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", help="The same seed, by default 0, repeats a result.")
+    ] = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="These options in YAML, or a model whose run to repeat."),
+    ] = None,
     resume: options.Resume = False,
 ) -> None:
     """Train a model on example sounds."""
@@ -56,6 +72,7 @@ def train(
             preset=preset,
             settings=settings,
             seed=seed,
+            config=config,
             out=out,
             resume=resume,
             progress=progress,
@@ -66,9 +83,8 @@ def train(
     say(f"wrote {out}")
 
 
-def _setting(text: str) -> tuple[str, Any]:
-    name, _, value = text.partition("=")
-    try:
-        return name.strip(), int(value) if value.strip().lstrip("+-").isdigit() else float(value)
-    except ValueError:
-        raise UsageError(f"--set takes KEY=NUMBER, not {text!r}") from None
+def _setting(text: str) -> tuple[str, str]:
+    name, is_given, value = (part.strip() for part in text.partition("="))
+    if not is_given:
+        raise UsageError(f"--set takes KEY=VALUE, not {text!r}")
+    return name, value

@@ -12,7 +12,7 @@ from sedjax.events import samples_to_seconds
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Scores:
-    """Class scores for steps in time order. A step is a frame, or a seed and the sound around it.
+    """Class scores for steps in time order. A step is a frame, or the sound around a candidate.
 
     Step `i` lies at sample `positions[i]` and speaks for the samples from `starts[i]` up to
     `ends[i]`. Valid steps do not overlap; the others are padding.
@@ -25,9 +25,9 @@ class Scores:
     starts: Int[Array, "*batch steps"]
     ends: Int[Array, "*batch steps"]
     sample_rate: int = field(metadata={"static": True})
+    step_samples: int = field(default=1, metadata={"static": True})  # of steps that abut
     beginnings: Float[Array, "*batch steps classes"] | None = None  # that an event has just begun
-    beginning_logits: Float[Array, "*batch steps classes"] | None = None
-    beginning_steps: int = field(default=0, metadata={"static": True})  # that a beginning lasts
+    onset_logits: Float[Array, "*batch steps classes"] | None = None
 
     @property
     def times(self) -> Float[Array, "*batch steps"]:

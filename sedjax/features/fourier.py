@@ -164,9 +164,12 @@ def check_floating(audio: Array | np.ndarray) -> None:
 
 
 def map_clips(
-    function: Callable[..., Any], audio: Num[Array, "*batch samples"], *common: Any
+    function: Callable[..., Any],
+    audio: Num[Array, "*batch samples"],
+    *common: Any,
+    in_turn: bool = True,
 ) -> Any:
-    """`function(*common, clip)` over the leading axes: in turn on a CPU, else by `vmap`.
+    """`function(*common, clip)` over the leading axes: `in_turn` on a CPU, else by `vmap`.
 
     On a mesh each device maps its own clips, so `function` need know nothing of sharding. Pass
     weights in `common`: JAX lets it close over no array on a mesh with explicit axes.
@@ -177,7 +180,8 @@ def map_clips(
         if not batch:
             return one(audio)
         clips = audio.reshape(math.prod(batch), audio.shape[-1])
-        result = by_platform(clips, cpu=partial(lax.map, one), plain=jax.vmap(one))
+        on_cpu = partial(lax.map, one) if in_turn else jax.vmap(one)
+        result = by_platform(clips, cpu=on_cpu, plain=jax.vmap(one))
         return jax.tree.map(lambda leaf: leaf.reshape(*batch, *leaf.shape[1:]), result)
 
     check_floating(audio)

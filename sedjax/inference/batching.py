@@ -13,9 +13,11 @@ import numpy as np
 from jax import Array, lax
 
 from sedjax import devices
+from sedjax.detection.decoders import Decoder
 from sedjax.detection.decoding import Chunk, Events
 from sedjax.detection.scores import Scores
-from sedjax.detectors.protocol import Detector, Tree, Weights, score_audio
+from sedjax.detectors.pipeline import Pipeline, score_audio
+from sedjax.detectors.protocol import Tree, Weights
 from sedjax.errors import SedjaxError
 from sedjax.inference import chunks
 from sedjax.inference.chunks import Window
@@ -38,7 +40,7 @@ Batch = tuple[list[int], Any]  # places in a round, and the results that the dev
 
 
 def run_windows(
-    detector: Detector,
+    detector: Pipeline,
     weights: Weights,
     thresholds: Array,
     recordings: Iterable[Iterable[np.ndarray]],
@@ -48,7 +50,7 @@ def run_windows(
 
     Windows go in rounds of about one full window a device, so memory does not grow with the audio.
     """
-    count, size = jax.local_device_count(), chunks.window_size(detector.context, chunk)
+    count, size = jax.local_device_count(), chunks.window_size(detector.margins, chunk)
     rounds = _rounds(_windows(detector, recordings, chunk), count * size)
     items = next(rounds, [])
     # One window in all, as a short clip has, is not worth a program for several devices.
@@ -63,11 +65,11 @@ def run_windows(
 
 
 def _windows(
-    detector: Detector, recordings: Iterable[Iterable[np.ndarray]], chunk: int
+    detector: Pipeline, recordings: Iterable[Iterable[np.ndarray]], chunk: int
 ) -> Iterator[Item]:
     for blocks in recordings:
         try:
-            yield from chunks.windows(blocks, detector.context, chunk)
+            yield from chunks.windows(blocks, detector.margins, chunk)
         except SedjaxError as error:
             yield error
 
@@ -92,11 +94,11 @@ class _Run:
     """Uses `count` devices. Each takes as many windows at a time as fit into `room` samples."""
 
     def __init__(
-        self, detector: Detector, weights: Weights, thresholds: Array, count: int, room: int
+        self, detector: Pipeline, weights: Weights, thresholds: Array, count: int, room: int
     ) -> None:
-        self._detector: Any = detector
+        self._detector = detector
         self._thresholds, self._count, self._room = thresholds, count, room
-        self._state = detector.start(len(thresholds))
+        self._state = detector.decoder.start(len(thresholds))
         self._common = devices.in_common((weights, thresholds, self._state), count)
 
     def start(self, items: list[Item]) -> list[Batch]:
@@ -132,7 +134,9 @@ class _Run:
         """Only a first window is decoded with its scores: the others need the one before."""
         if window.origin:
             chunk = Chunk(np.int32(window.advance), np.bool(window.last))  # type: ignore[arg-type]
-            state, events = _decode(self._detector, self._state, scores, self._thresholds, chunk)
+            state, events = _decode(
+                self._detector.decoder, self._state, scores, self._thresholds, chunk
+            )
             events = devices.fetch(events, np.flatnonzero(np.asarray(events.valid)))
         self._state = state
         return Result(window, scores, events)
@@ -168,7 +172,7 @@ def _select(tree: Tree, index: Any) -> Tree:
 
 
 @lru_cache(maxsize=16)
-def _program(detector: Any, count: int, in_turn: bool) -> Callable[[Any, Window], Any]:
+def _program(detector: Pipeline, count: int, in_turn: bool) -> Callable[[Any, Window], Any]:
     def detect_windows(common: Any, windows: Any) -> Any:
         weights, thresholds, state = common
         one = partial(_detect_window, detector, weights, thresholds, state)
@@ -182,22 +186,22 @@ def _program(detector: Any, count: int, in_turn: bool) -> Callable[[Any, Window]
 
 
 def _detect_window(
-    detector: Detector, weights: Weights, thresholds: Array, state: Tree, window: Any
+    detector: Pipeline, weights: Weights, thresholds: Array, state: Tree, window: Any
 ) -> tuple[Tree, Scores, Events]:
     scores = score_audio(detector, weights, window.audio, jnp.maximum(window.length, 0))
     owned = (scores.positions >= window.first) & (scores.positions < window.stop)
     scores = dataclasses.replace(scores, valid=scores.valid & owned)
     chunk = Chunk(window.advance, window.last > 0)
-    decode = partial(_decode, detector)
+    decode = partial(_decode, detector.decoder)
     state, events = _only_if(window.origin == 0, decode, state, scores, thresholds, chunk)
     return state, scores, events
 
 
-@partial(jax.jit, static_argnames="detector")
+@partial(jax.jit, static_argnames="decoder")
 def _decode(
-    detector: Detector, state: Tree, scores: Scores, thresholds: Array, chunk: Chunk
+    decoder: Decoder, state: Tree, scores: Scores, thresholds: Array, chunk: Chunk
 ) -> tuple[Tree, Events]:
-    return detector.decode(state, scores, thresholds, chunk)
+    return decoder.decode(state, scores, thresholds, chunk)
 
 
 def _only_if(wanted: Array, function: Callable[..., Any], *arguments: Any) -> Any:

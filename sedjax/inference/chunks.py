@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from sedjax.detectors.protocol import Context
 from sedjax.events import frames_to_samples, samples_to_frames
+from sedjax.features.frontends import Context
 
 CHUNK_SAMPLES = 2**21  # two minutes at 16 kHz
 SHORTER_BY = (32, 16, 8, 4, 2, 1)  # a last window takes the first such fraction that holds it

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +10,12 @@ import numpy as np
 import soxr
 from jax import Array
 
-from sedjax.detectors.protocol import Context, Detector, Weights, features_of
+from sedjax.detectors.pipeline import Pipeline
+from sedjax.detectors.protocol import Denoising, Weights, features_of
 from sedjax.errors import UsageError
 from sedjax.events import frames_to_samples, samples_to_frames, seconds_to_samples
 from sedjax.features.fourier import Framing, inverse_stft, stft
+from sedjax.features.frontends import Context
 from sedjax.inference import chunks
 from sedjax.io.audio import Source
 from sedjax.io.audio.writing import write_blocks
@@ -23,12 +24,14 @@ TRUSTED = 0.9  # of the model's band; resampling empties the rest
 
 
 def denoised_blocks(
-    detector: Detector, weights: Weights, source: Source, chunk: int = chunks.CHUNK_SAMPLES
+    detector: Pipeline, weights: Weights, source: Source, chunk: int = chunks.CHUNK_SAMPLES
 ) -> Iterator[np.ndarray]:
     """Mono blocks that add up to the source's length."""
-    if not hasattr(detector, "denoise"):
+    if not isinstance(detector.preprocessor, Denoising):
         raise UsageError(f"a {detector.name} model cannot denoise; train one with two-stage")
-    ratio, (before, after, stride) = source.sample_rate / detector.sample_rate, detector.context
+    if not detector.preprocessor.denoises:
+        raise UsageError("the model was trained without a denoiser (unet_levels is 0)")
+    ratio, (before, after, stride) = source.sample_rate / detector.sample_rate, detector.margins
     hop = max(2, round(detector.framing.hop * ratio))
     framing = Framing(2 * hop, hop, 2 * hop)
     grid = frames_to_samples(samples_to_frames(stride, detector.framing.hop), hop)
@@ -37,26 +40,30 @@ def denoised_blocks(
     for window in chunks.windows(source.blocks(source.sample_rate), context, chunk):
         # The last samples need a frame that is centred after them.
         audio = np.pad(window.audio, (0, hop))
-        heard = (
+        resampled = (
             audio if ratio == 1 else soxr.resample(audio, source.sample_rate, detector.sample_rate)
         )
         length = round((window.length + hop) / ratio)
-        cleaned = _apply_mask(detector, weights, heard, length, audio, framing, ratio)
+        cleaned = _apply_mask(detector, weights, resampled, length, audio, framing, ratio)
         yield np.asarray(cleaned)[window.first : window.stop]
 
 
 @partial(jax.jit, static_argnames=("detector", "framing", "ratio"))
 def _apply_mask(
-    detector: Any,
+    detector: Pipeline,
     weights: Weights,
-    heard: Array,
+    resampled: Array,
     length: Array,
     audio: Array,
     framing: Framing,
     ratio: float,
 ) -> Array:
-    """Each cell of `audio` takes the mask's nearest; `heard` is the audio at the model's rate."""
-    mask = detector.denoise(weights, features_of(detector, weights, heard), length)
+    """Each cell of `audio` takes the mask's nearest; `resampled` is at the model's rate."""
+    features = features_of(detector, weights, resampled)
+    if features.shape[1] != detector.framing.bins:
+        raise UsageError("to denoise, a model's front end must give each bin of its STFT")
+    inputs = features[None], detector.frame_mask(len(features), length)[None], detector.grid
+    mask = detector.preprocess(weights, *inputs, method="spectral_mask")[0]
     spectrum, theirs = stft(audio, framing), detector.framing
     frames = np.round(np.arange(len(spectrum)) * framing.hop / (ratio * theirs.hop)).astype(int)
     bins = np.round(np.arange(framing.bins) * ratio * theirs.fft / framing.fft).astype(int)
@@ -69,7 +76,7 @@ def _apply_mask(
 
 def write_denoised(
     path: Path,
-    detector: Detector,
+    detector: Pipeline,
     weights: Weights,
     source: Source,
     progress: Callable[[int, int], None],

@@ -17,14 +17,15 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
-from sedjax import trees
-from sedjax.config import check_range, with_changes
+from sedjax import config, trees
+from sedjax.config import check_range
 from sedjax.detection.counting import References
 from sedjax.detection.decoding import Events, Update
-from sedjax.detection.losses import detection_loss, event_arrays
+from sedjax.detection.losses import event_arrays
 from sedjax.detection.scores import Scores
-from sedjax.detectors import built_in
-from sedjax.detectors.protocol import Detector, Streaming, Tree, Weights, score_audio
+from sedjax.detectors import streaming
+from sedjax.detectors.pipeline import Pipeline, score_audio
+from sedjax.detectors.protocol import Tree, Weights
 from sedjax.errors import SedjaxError, UsageError
 from sedjax.events import Event, samples_to_seconds
 from sedjax.features.fourier import check_floating, map_clips
@@ -33,7 +34,8 @@ from sedjax.inference.batching import Result, run_windows
 from sedjax.inference.confidences import EventConfidences, Rows, StepConfidences
 from sedjax.inference.denoising import denoised_blocks
 from sedjax.io.audio import Source, open_audio
-from sedjax.io.model_folder import StoredModel, read_model, write_model
+from sedjax.io.model_folder import StoredModel, write_model
+from sedjax.losses import detection_loss
 from sedjax.scenes.bank import Clips
 
 
@@ -58,18 +60,28 @@ class Record:
 
     training: Mapping[str, Any] = field(default_factory=dict, hash=False)
     history: Sequence[Mapping[str, Any]] = field(default_factory=list, hash=False)
+    recipe: Mapping[str, Any] = field(default_factory=dict, hash=False)  # its settings
+    recipe_parts: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
-@jax.tree_util.register_dataclass
+@partial(
+    jax.tree_util.register_dataclass,
+    data_fields=["weights", "thresholds"],
+    meta_fields=["detector", "classes"],
+    drop_fields=["record"],
+)
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A pytree whose leaves are the weights and the thresholds."""
+    """A pytree whose leaves are the weights and the thresholds.
+
+    Its `record` is no part of the tree, so models of several seeds stack and compile once.
+    """
 
     weights: Weights = field(repr=False)
     thresholds: Float[Array, " classes"] = field(repr=False)
-    detector: Detector = field(metadata={"static": True})
-    classes: tuple[str, ...] = field(metadata={"static": True})
-    record: Record = field(default=Record(), repr=False, metadata={"static": True})
+    detector: Pipeline
+    classes: tuple[str, ...]
+    record: Record = field(default=Record(), repr=False)
 
     @property
     def sample_rate(self) -> int:
@@ -80,8 +92,8 @@ class Model:
         """The scores of audio at `sample_rate`, as a pure function."""
         length = jnp.int32(audio.shape[-1])
         audio = audio if audio.shape[-1] else jnp.zeros((*audio.shape[:-1], 1))
-        one = partial(score_audio, self.detector, self.weights, length=length)
-        return map_clips(one, audio)
+        one = partial(score_audio, self.detector, length=length)
+        return map_clips(one, audio, self.weights, in_turn=self.detector.built_in)
 
     def loss(
         self,
@@ -91,18 +103,12 @@ class Model:
         """The cross-entropy of `scores` against the true events, as a pure function."""
         if not isinstance(events, References):
             events = event_arrays(events, self.classes, self.sample_rate)
-        closed_set = getattr(self.detector, "closed_set", False)
-        return detection_loss(self.scores(audio), events, closed_set)
+        return detection_loss(self.scores(audio), events, self.detector.decoder)
 
+    @jax.jit
     def start(self) -> Tree:
         """The state of a stream before its first sample."""
-        return _start_stream(self._streaming, self.weights)
-
-    @property
-    def _streaming(self) -> Streaming:
-        if not isinstance(self.detector, Streaming):
-            raise UsageError(f"a {self.detector.name} model cannot stream; train a causal one")
-        return self.detector
+        return streaming.start(self.detector, self.weights)
 
     @jax.jit
     def step(
@@ -122,7 +128,8 @@ class Model:
         length = jnp.clip(jnp.int32(len(chunk) if length is None else length), 0, len(chunk))
         heard = jnp.bool(heard)
         chunk = chunk.astype(jnp.float32) if len(chunk) else jnp.zeros(1, jnp.float32)
-        return self._streaming.step(self.weights, self.thresholds, state, chunk, length, heard)
+        weights, thresholds = self.weights, self.thresholds
+        return streaming.step(self.detector, weights, thresholds, state, chunk, length, heard)
 
     def with_thresholds(self, thresholds: float | Mapping[str, float]) -> "Model":
         """A copy with one threshold for every class, or new ones for the classes named."""
@@ -184,7 +191,8 @@ class Model:
         """Write the model folder, whole or not at all."""
         stored = StoredModel(
             detector=self.detector.name,
-            settings=_settings(self.detector),
+            parts=config.kinds_of(self.detector, "pipeline.") | dict(self.record.recipe_parts),
+            settings={"pipeline": config.settings_of(self.detector), "recipe": self.record.recipe},
             classes=list(self.classes),
             thresholds=[float(str(value)) for value in np.asarray(self.thresholds)],
             training=dict(self.record.training),
@@ -192,58 +200,6 @@ class Model:
             arrays=trees.flatten(self.weights),
         )
         write_model(Path(path), stored)
-
-
-@partial(jax.jit, static_argnames="detector")
-def _start_stream(detector: Streaming, weights: Weights) -> Tree:
-    return detector.start_stream(weights)
-
-
-def _settings(detector: Any) -> dict[str, Any]:
-    return dataclasses.asdict(detector)
-
-
-def _hashable(value: Any) -> Any:
-    """JSON gives a tuple back as a list."""
-    return tuple(map(_hashable, value)) if isinstance(value, list) else value
-
-
-def _migrated(detector: Detector, settings: dict[str, Any]) -> dict[str, Any]:
-    """Release 0.1.0 stored a `wariness`, which hid clear events."""
-    retired = {"wariness"} - _settings(detector).keys()
-    return {name: value for name, value in settings.items() if name not in retired}
-
-
-def _built_in(name: str) -> Detector:
-    try:
-        return built_in(name)
-    except UsageError as error:
-        raise SedjaxError(f"{error}; pass one of your own to sedjax.load as detector=") from None
-
-
-def load(path: str | PathLike[str], detector: Detector | None = None) -> Model:
-    """Read a model folder. Pass a detector of your own again: no file causes an import."""
-    stored = read_model(Path(path))
-    try:
-        detector = detector or _built_in(stored.detector)
-        if detector.name != stored.detector:
-            raise SedjaxError(f"it holds a {stored.detector} model, not {detector.name}")
-        settings = _migrated(detector, stored.settings)
-        detector = with_changes(
-            detector, {name: _hashable(value) for name, value in settings.items()}
-        )
-        if missing := sorted(_settings(detector).keys() - settings.keys()):
-            raise SedjaxError(f"it lacks the setting {missing[0]}")
-        like = jax.eval_shape(
-            partial(detector.init, classes=len(stored.classes)),
-            jax.ShapeDtypeStruct((2,), np.uint32),
-        )
-        weights = trees.unflatten(stored.arrays, like)
-    except SedjaxError as error:
-        raise SedjaxError(f"{path}: cannot be loaded: {error}") from None
-    weights, thresholds = jax.device_put((weights, np.array(stored.thresholds, np.float32)))
-    record = Record(stored.training, stored.history)
-    return Model(weights, thresholds, detector, tuple(stored.classes), record)
 
 
 def pieces_of_each(
@@ -256,7 +212,7 @@ def pieces_of_each(
     recorded = [source.recorded() for source in sources]
     recordings = (part.blocks(model.sample_rate) for parts in recorded for _, part in parts)
     # Where thresholds only choose among events, the faint ones have rows too.
-    by_event = rows and getattr(model.detector, "thresholds_filter", False)
+    by_event = rows and model.detector.decoder.thresholds_filter
     thresholds, rate = np.asarray(model.thresholds), model.sample_rate
     decoding: Any = np.zeros_like(thresholds) if by_event else model.thresholds
     results = run_windows(model.detector, model.weights, decoding, recordings, chunk)
@@ -269,7 +225,7 @@ def pieces_of_each(
         raise SedjaxError("the detector stopped at an earlier recording")
 
     def pieces_of(own: Iterable[Result | SedjaxError]) -> Iterator[Piece]:
-        best_only = getattr(model.detector, "closed_set", False)
+        best_only = model.detector.decoder.closed_set
         confidences = EventConfidences(rate) if by_event else StepConfidences(rate, best_only)
         for result in own:
             if isinstance(result, SedjaxError):

@@ -1,7 +1,7 @@
 """A model on a live stream: samples in, in any amounts, and events out as they start and end."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from sedjax import trees
 from sedjax.config import check_range
 from sedjax.detection.decoding import Events
-from sedjax.detectors.protocol import Streaming, Tree
+from sedjax.detectors.protocol import Tree
 from sedjax.errors import SedjaxError, UsageError
 from sedjax.events import (
     Event,
@@ -45,7 +45,7 @@ class Listener:
 
     def __init__(self, model: Model, sample_rate: int | None = None) -> None:
         self._model, self._fresh = model, _start(model)
-        self._detector = cast(Streaming, model.detector)
+        self._detector = model.detector
         self._rate = limits.checked_rate(model.sample_rate if sample_rate is None else sample_rate)
         if self._rate < model.sample_rate:
             warn_of_empty_bands(self._rate, model.sample_rate)

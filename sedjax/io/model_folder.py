@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import ml_dtypes
 import numpy as np
 import safetensors
 import safetensors.numpy
@@ -17,22 +18,34 @@ from sedjax.io.atomic import partial_path, whole_folder
 from sedjax.io.manifest import Written, check_folder
 from sedjax.io.origins import Origin, array_digest, digest, fingerprint
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION, WEIGHTS, HISTORY = CONTENTS = ("model.json", "weights.safetensors", "history.jsonl")
 MAX_BYTES = {DESCRIPTION: 2**24, WEIGHTS: 2**31, HISTORY: 2**27}
 MAX_CLASSES = 10_000
-FIELDS = {"detector": str, "settings": dict, "classes": list, "thresholds": list, "training": dict}
+FIELDS = {"detector": str, "parts": dict, "settings": dict}
+FIELDS |= {"classes": list, "thresholds": list, "training": dict}
+# safetensors' own reader for NumPy lacks bfloat16.
+TYPES = {"F32": "<f4", "F16": "<f2", "BF16": ml_dtypes.bfloat16, "C64": "<c8", "BOOL": "?"}
+TYPES |= {f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "IU" for size in (1, 2, 4)}
 TRAINING_DATA, CALIBRATION_DATA = "training data", "calibration data"
 
 
 class StoredModel(NamedTuple):
     detector: str
+    parts: dict[str, str]  # the name of each class and function, by its path
     settings: dict[str, Any]
     classes: list[str]
     thresholds: list[float]
     training: dict[str, Any]
     history: list[dict[str, Any]]
     arrays: dict[str, np.ndarray]
+    version: int = FORMAT_VERSION
+
+    @property
+    def current_settings(self) -> dict[str, Any]:
+        """Format 1 has them by their bare names, with a `wariness` that hid clear events."""
+        retired = ("wariness",) if self.version == 1 else ()
+        return {name: value for name, value in self.settings.items() if name not in retired}
 
 
 def is_text(label: Any) -> bool:
@@ -51,8 +64,9 @@ def write_model(path: Path, model: StoredModel) -> None:
         "digest": _digest(model),
     }
     with whole_folder(path) as folder:
-        text = json.dumps(description, indent=2, ensure_ascii=False)
-        (folder / DESCRIPTION).write_text(text + "\n", "utf-8")
+        text = json.dumps(description, indent=2, ensure_ascii=False) + "\n"
+        # A path that is not UTF-8 becomes JSON's own escapes.
+        (folder / DESCRIPTION).write_text(text, "utf-8", errors="backslashreplace")
         (folder / WEIGHTS).write_bytes(weights)
         (folder / HISTORY).write_text("".join(json.dumps(row) + "\n" for row in model.history))
 
@@ -136,8 +150,9 @@ def read_model(path: Path) -> StoredModel:
         arrays = _check_weights(_read(path / name), description.get("weights_sha256"))
     except (ValueError, RecursionError, safetensors.SafetensorError) as error:
         raise SedjaxError(f"{path / name}: is damaged: {error}") from None
+    fields = {name: description[name] for name in FIELDS}
     return StoredModel(
-        **{name: description[name] for name in FIELDS}, history=history, arrays=arrays
+        **fields, history=history, arrays=arrays, version=description["format_version"]
     )
 
 
@@ -163,6 +178,8 @@ def _check_description(description: Any, path: Path) -> dict[str, Any]:
             f"{path}: has format version {version}, and this sedjax reads up to "
             f"{FORMAT_VERSION}; upgrade sedjax"
         )
+    if version == 1:
+        description["parts"] = {}
     for name, kind in FIELDS.items():
         _require(isinstance(description.get(name), kind), f"{name} is not a {kind.__name__}")
     classes, thresholds = description["classes"], description["thresholds"]
@@ -182,7 +199,10 @@ def _check_weights(weights: bytes, checksum: Any) -> dict[str, np.ndarray]:
         hashlib.sha256(weights).hexdigest() == checksum, f"its checksum is not {DESCRIPTION}'s"
     )
     try:
-        arrays = safetensors.numpy.load(weights)
+        arrays = {
+            name: np.frombuffer(each["data"], TYPES[each["dtype"]]).reshape(each["shape"])
+            for name, each in safetensors.deserialize(weights)
+        }
     except KeyError as error:
         raise ValueError(f"it holds the unknown type {error}") from None
     _require(all(np.isfinite(array).all() for array in arrays.values()), "a weight is not finite")

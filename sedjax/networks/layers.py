@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from flax.linen.dtypes import promote_dtype
 from jax import Array, lax
@@ -12,10 +13,7 @@ from jaxtyping import Bool, Float, Shaped
 
 from sedjax.networks.kernels import by_platform, convolution, pooling, sparse
 
-BATCH_AXIS = "devices"  # a training batch is split over this mapped axis
-
 STEM_LAYERS = 3
-STEM_POOL = 2**STEM_LAYERS  # bands that become one
 STEM_TAPS = 3  # in time, of the first layer
 
 
@@ -118,4 +116,6 @@ def map_valid(
 ) -> Shaped[Array, "n width"]:
     """`function(items)` where `valid`, else zero. A CPU runs it on the valid items alone."""
     skipping = partial(sparse.in_batches, function, valid=valid)
-    return jnp.where(valid[:, None], by_platform(items, cpu=skipping, plain=function), 0)
+    # JAX cannot `vmap` a `cond` inside a `shard_map` that checks which values vary.
+    on_cpu = function if jax.typeof(valid).manual_axis_type.varying else skipping
+    return jnp.where(valid[:, None], by_platform(items, cpu=on_cpu, plain=function), 0)

@@ -1,7 +1,8 @@
 """Scenes with known events: draw a recipe, then render it."""
 
+from sedjax.scenes.augmentation import Augmentation
 from sedjax.scenes.mixtures import Mixture, mix, synthesize
 from sedjax.scenes.procedural import procedural_clips
 from sedjax.scenes.recipes import SceneSettings
 
-__all__ = ["Mixture", "SceneSettings", "mix", "procedural_clips", "synthesize"]
+__all__ = ["Augmentation", "Mixture", "SceneSettings", "mix", "procedural_clips", "synthesize"]

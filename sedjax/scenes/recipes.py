@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float, Int, Integer
 
-from sedjax.config import MAX_SEED, check_range, check_ranges, ranged
+from sedjax.config import MAX_SEED, Checked, check_range, ranged
 from sedjax.errors import SedjaxError
 from sedjax.events import Event, amplitude, samples_to_seconds, seconds_to_samples
 from sedjax.roots import safe_sqrt
@@ -23,7 +23,7 @@ Spans: TypeAlias = tuple[Int[Array, " events"], Int[Array, " events"], Int[Array
 
 
 @dataclass(frozen=True)
-class SceneSettings:
+class SceneSettings(Checked):
     """`scenes` of `duration` seconds with `events` clips each; `trim` drops clips' silent ends."""
 
     scenes: int = ranged(100, 1, 100_000)
@@ -31,9 +31,6 @@ class SceneSettings:
     events: int = ranged(15, 1, 1000)
     trim: bool = False
     seed: int = ranged(0, 0, MAX_SEED)
-
-    def __post_init__(self) -> None:
-        check_ranges(self)
 
 
 def check_condition(keep: float, snr: float | None) -> None:

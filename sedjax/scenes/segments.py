@@ -10,9 +10,10 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from sedjax.events import Event, Segment, seconds_to_samples
+from sedjax.scenes.augmentation import Draws
 from sedjax.scenes.bank import pack
 from sedjax.scenes.playback import BLOCK, REACH, advance_at, play
-from sedjax.scenes.tracks import Draws, Placed
+from sedjax.scenes.tracks import Placed
 
 
 class Stretches(NamedTuple):

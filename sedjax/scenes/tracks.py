@@ -1,6 +1,5 @@
 """Training mixtures, drawn afresh on the device: source clips are few, so no two are alike."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -10,31 +9,23 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
 from sedjax.events import amplitude
+from sedjax.scenes.augmentation import Augmentation, Draws
 from sedjax.scenes.playback import BLOCK, Track, advance_at, play, play_track
 from sedjax.scenes.recipes import QUIETEST_POWER, gain_for
 from sedjax.scenes.sound_bank import DISTRACTORS, EXCERPTS, MADE_UP, RECORDED, SoundBank
 
 EVENT_TRACKS = 2
-DRAWS = 64
 RUN_SLOTS = 8
 RUN_DB = 15  # on the EBRs of a class's run: taught faint, any rhythm in a background would pass
 
 
-@dataclass(frozen=True)
-class Variety:
-    """How much training mixtures vary. Chances are from 0 to 1."""
+class Layout(NamedTuple):
+    """How the clips lie in a mixture. Lengths are samples."""
 
-    event_chance: float  # for each slot of two tracks
-    distractor_chance: float  # for each slot of a third
-    layer_chance: float  # for each of two more backgrounds
-    quiet_chance: float  # of a background up to 80 dB weaker still
-    ebr: tuple[float, float]
-    speed: float  # the largest factor by which an event is played faster or slower
-    slots: int = 1
-    cut_chance: float = 0.0  # of an event that stops early
-    shortest_cut: int = 1  # samples
+    slots: int = 1  # of a track
+    shortest_cut: int = 1
     run_chance: float = 0.0  # of a track that holds one class, again and again
-    run_gaps: tuple[int, int] = 1, 1  # the least and the most samples between those events
+    run_gaps: tuple[int, int] = 1, 1  # the least and the most between those events
 
 
 class Placed(NamedTuple):
@@ -49,29 +40,6 @@ class Placed(NamedTuple):
     unknown: Bool[Array, "events classes"]
 
 
-class Draws:
-    """Hands out uniform numbers from one draw; a draw each would cost more than the mixing."""
-
-    def __init__(self, key: Array, shape: tuple[int, ...] = ()) -> None:
-        self._values = iter(jax.random.uniform(key, (DRAWS, *shape)))
-
-    def between(self, low: float | Array = 0.0, high: float | Array = 1.0) -> Array:
-        return low + (high - low) * next(self._values)
-
-    def chance(self, chance: float | Array) -> Array:
-        return self.between() < chance
-
-    def below(self, count: int | Array) -> Array:
-        return jnp.minimum(self.between(0, count).astype(jnp.int32), count - 1)
-
-    def factor(self, most: float | Array) -> Array:
-        return most ** self.between(-1, 1)
-
-    def mild_factor(self, most: float) -> Array:
-        """Often near 1, as pitch may be all that tells two classes apart."""
-        return self.factor(most) ** jnp.sqrt(self.between())
-
-
 def _background(draws: Draws, sounds: SoundBank, group: int, blocks: int, speed: float) -> Array:
     """A stretch of one of a group's clips, looped if need be, at a mean power of about 1."""
     clip = sounds.firsts[group] + draws.below(sounds.counts[group])
@@ -83,7 +51,12 @@ def _background(draws: Draws, sounds: SoundBank, group: int, blocks: int, speed:
 
 
 def _parts(
-    draws: Draws, sounds: SoundBank, clips: Array, variety: Variety, samples: int
+    draws: Draws,
+    sounds: SoundBank,
+    clips: Array,
+    augmentation: Augmentation,
+    layout: Layout,
+    samples: int,
 ) -> tuple[Array, Array]:
     """Which samples of each clip are played."""
     onsets, offsets = sounds.onsets[clips], sounds.offsets[clips]
@@ -99,9 +72,9 @@ def _parts(
     first = jnp.where(skipped > 0, onsets + skipped, first)
     stop = jnp.where(skipped + part < length, onsets + skipped + part, stop)
     audible = jnp.maximum(first, onsets)
-    kept = variety.shortest_cut * ((stop - audible) / variety.shortest_cut) ** draws.between()
+    kept = layout.shortest_cut * ((stop - audible) / layout.shortest_cut) ** draws.between()
     cut = jnp.minimum(stop, audible + kept.astype(jnp.int32))
-    return first, jnp.where(draws.chance(variety.cut_chance), cut, stop)
+    return first, jnp.where(draws.chance(augmentation.cut_chance), cut, stop)
 
 
 def _starts(draws: Draws, lengths: Array, samples: int) -> Array:
@@ -114,35 +87,62 @@ def _starts(draws: Draws, lengths: Array, samples: int) -> Array:
 
 
 def _scattered(
-    draws: Draws, sounds: SoundBank, groups: Array, chance: float, variety: Variety, samples: int
+    draws: Draws,
+    sounds: SoundBank,
+    groups: Array,
+    chance: float,
+    augmentation: Augmentation,
+    layout: Layout,
+    samples: int,
 ) -> Track:
     """By `chance`, a clip of each of the `groups`, at random times and EBRs."""
     clips = sounds.firsts[groups] + draws.below(sounds.counts[groups])
-    first, stop = _parts(draws, sounds, clips, variety, samples)
-    advances = jnp.full_like(clips, advance_at(draws.mild_factor(variety.speed)[0]))
+    first, stop = _parts(draws, sounds, clips, augmentation, layout, samples)
+    advances = jnp.full_like(clips, advance_at(draws.mild_factor(augmentation.speed)[0]))
     lengths = (stop - first) / (advances / BLOCK) * draws.chance(chance)
     starts = _starts(draws, BLOCK * jnp.ceil(lengths / BLOCK), samples)
-    return Track(clips, first, starts, lengths, draws.between(*variety.ebr), advances)
+    return Track(
+        clips,
+        first,
+        starts,
+        lengths,
+        draws.between(augmentation.lowest_ebr, augmentation.highest_ebr),
+        advances,
+    )
 
 
-def _run(key: Array, group: Array, sounds: SoundBank, variety: Variety, samples: int) -> Track:
+def _run(
+    key: Array,
+    group: Array,
+    sounds: SoundBank,
+    augmentation: Augmentation,
+    layout: Layout,
+    samples: int,
+) -> Track:
     """One group again and again, as calls and knocks come. Often clip and level are the same."""
-    draws = Draws(key, (max(variety.slots, RUN_SLOTS),))
+    draws = Draws(key, (max(layout.slots, RUN_SLOTS),))
 
     def often_alike(values: Array) -> Array:
         return jnp.where(draws.chance(0.5)[0], values[0], values)
 
     clips = sounds.firsts[group] + often_alike(draws.below(sounds.counts[group]))
-    advances = jnp.full_like(clips, advance_at(draws.mild_factor(variety.speed)[0]))
+    advances = jnp.full_like(clips, advance_at(draws.mild_factor(augmentation.speed)[0]))
     first, stop = sounds.onsets[clips], sounds.offsets[clips]
     lengths = jnp.minimum((stop - first) / (advances / BLOCK), 2 * samples)
-    least, most = variety.run_gaps
+    least, most = layout.run_gaps
     room = BLOCK * jnp.ceil(
         (lengths + least * (most / least) ** often_alike(draws.between())) / BLOCK
     )
     start = draws.between(-room[0] / 2, jnp.maximum(samples - room.sum(), samples / 4))[0]
     starts = BLOCK * jnp.floor(start / BLOCK) + jnp.cumsum(room) - room
-    return Track(clips, first, starts, lengths, often_alike(draws.between(*variety.ebr)), advances)
+    return Track(
+        clips,
+        first,
+        starts,
+        lengths,
+        often_alike(draws.between(augmentation.lowest_ebr, augmentation.highest_ebr)),
+        advances,
+    )
 
 
 def _either(chosen: Array, track: Track, other: Track) -> Track:
@@ -175,35 +175,43 @@ def _played(
 
 
 def draw_mixture(
-    key: Array, sounds: SoundBank, variety: Variety, samples: int
+    key: Array,
+    sounds: SoundBank,
+    augmentation: Augmentation,
+    samples: int,
+    layout: Layout = Layout(),
 ) -> tuple[Float[Array, " samples"], Float[Array, " samples"], Placed]:
     """The clean events, the background to add to them, and where the events lie."""
     scene_key, track_key = jax.random.split(key)
-    draws, slots = Draws(scene_key), Draws(track_key, (variety.slots,))
+    draws, slots = Draws(scene_key), Draws(track_key, (layout.slots,))
     blocks = -(-samples // BLOCK)
     # Played far off their speed, the real backgrounds become many other sounds.
-    background = _background(draws, sounds, RECORDED, blocks, variety.speed)
+    background = _background(draws, sounds, RECORDED, blocks, augmentation.speed)
     for group, speed in ((RECORDED, 3.0), (MADE_UP, 1.4)):
-        level = amplitude(draws.between(-25, 15)) * draws.chance(variety.layer_chance)
+        level = amplitude(draws.between(-25, 15)) * draws.chance(augmentation.layer_chance)
         background += level * _background(draws, sounds, group, blocks, speed)
-    scattered = partial(_scattered, slots, sounds, variety=variety, samples=blocks * BLOCK)
+    scattered = partial(
+        _scattered, slots, sounds, augmentation=augmentation, layout=layout, samples=blocks * BLOCK
+    )
     labels = [slots.below(sounds.classes) for _ in range(EVENT_TRACKS)]
-    tracks = [scattered(row, variety.event_chance) for row in labels]
+    tracks = [scattered(row, augmentation.event_chance) for row in labels]
     kinds = jnp.where(slots.chance(0.5), EXCERPTS, DISTRACTORS)
-    others = scattered(kinds, variety.distractor_chance)
-    weaker = draws.between(0, 80) * draws.chance(variety.quiet_chance)
+    others = scattered(kinds, augmentation.distractor_chance)
+    weaker = draws.between(0, 80) * draws.chance(augmentation.quiet_chance)
     gain = amplitude(draws.between(-55, -20))
-    if variety.run_chance:
-        run_of = partial(_run, sounds=sounds, variety=variety, samples=samples)
+    if layout.run_chance:
+        run_of = partial(
+            _run, sounds=sounds, augmentation=augmentation, layout=layout, samples=samples
+        )
         run = run_of(jax.random.fold_in(track_key, 1), labels[0][0])
         run = run._replace(ebrs=run.ebrs + RUN_DB)
-        tracks[0] = _either(draws.chance(variety.run_chance), run, tracks[0])
+        tracks[0] = _either(draws.chance(layout.run_chance), run, tracks[0])
         # Distractors come in runs too, as footsteps do, or repetition alone would make an event.
         run = run_of(jax.random.fold_in(track_key, 2), kinds[0])
-        others = _either(draws.chance(variety.distractor_chance), run, others)
+        others = _either(draws.chance(augmentation.distractor_chance), run, others)
 
     played = partial(
-        _played, sounds=sounds, fastest=variety.speed, under=(background**2).mean(axis=1)
+        _played, sounds=sounds, fastest=augmentation.speed, under=(background**2).mean(axis=1)
     )
     audio, placed = zip(*map(played, tracks), strict=True)
     rest = background * jnp.where(weaker < 60, amplitude(-weaker), 0) + played(others)[0]

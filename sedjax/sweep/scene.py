@@ -12,9 +12,11 @@ from jaxtyping import Bool, Float, Int, Integer
 
 from sedjax.detection.counting import References, matched_steps
 from sedjax.detection.scores import Scores
-from sedjax.detectors.protocol import Detector, Weights, features_of
+from sedjax.detectors.pipeline import Pipeline
+from sedjax.detectors.protocol import Weights, features_of
 from sedjax.events import frames_to_samples, seconds_to_samples
 from sedjax.features.fourier import TILE_SAMPLES, Tiles
+from sedjax.features.frontends import Spectrogram
 from sedjax.scenes.bank import ClipBank
 from sedjax.scenes.recipes import draw_noise, draw_recipe, noise_gain, render, scene_keys, spans
 
@@ -27,7 +29,7 @@ Level = Callable[[Int[Array, ""]], Float[Array, "frames width"]]
 class Plan:
     """What fixes the shapes of a sweep's program."""
 
-    detector: Detector
+    detector: Pipeline
     variants: tuple[str, ...]
     samples: int
     events: int
@@ -63,7 +65,7 @@ def count_scenes(plan: Plan, inputs: Inputs, scenes: Int[Array, " scenes"]) -> T
 
 
 def _count_scene(plan: Plan, inputs: Inputs, scene: Int[Array, ""]) -> Tally:
-    bank = inputs.bank
+    bank, length = inputs.bank, jnp.int32(plan.samples)
     recipe_key, noise_key = scene_keys(inputs.seed, scene)
     recipe = draw_recipe(recipe_key, bank, plan.events, plan.samples)
     noise = draw_noise(noise_key, plan.samples, inputs.backgrounds)
@@ -76,7 +78,7 @@ def _count_scene(plan: Plan, inputs: Inputs, scene: Int[Array, ""]) -> Tally:
         image_at = with_noise(clean, references, noise_gain(clean, noise, inputs.snrs))
 
         def count(level: Array) -> Tally:
-            each = _scores(plan, inputs.weights, image_at(level))
+            each = plan.detector.compare(inputs.weights, image_at(level), length, plan.variants)
             tallies = [
                 _count(plan.detector, inputs, scores, references, audible) for scores in each
             ]
@@ -87,15 +89,8 @@ def _count_scene(plan: Plan, inputs: Inputs, scene: Int[Array, ""]) -> Tally:
     return plan.map(count_version, inputs.keeps)
 
 
-def _scores(plan: Plan, weights: Weights, image: Array) -> list[Scores]:
-    detector, length = plan.detector, jnp.int32(plan.samples)
-    if hasattr(detector, "compare"):
-        return detector.compare(weights, image, length, plan.variants)
-    return [detector.scores(weights, image, length, variant) for variant in plan.variants]
-
-
 def _count(
-    detector: Detector, inputs: Inputs, scores: Scores, references: References, audible: Array
+    detector: Pipeline, inputs: Inputs, scores: Scores, references: References, audible: Array
 ) -> Tally:
     tolerance = seconds_to_samples(TOLERANCE_SECONDS, detector.sample_rate)
 
@@ -122,18 +117,19 @@ def _noisy_features(
     detector = plan.detector
     most = max(1, TILE_SAMPLES // detector.framing.fft) if plan.on_cpu else len(noise)
     noise_tiles = Tiles(noise, detector.framing, most)
-    spectrum = partial(detector.spectrum, weights)
     count, noise_alone = noise_tiles.count, features_of(detector, weights, noise)
 
     def of_tile(clean: Tiles, gains: Array, tile: Array) -> Array:
-        noisy = gains[:, None, None] * spectrum(noise_tiles.segment(tile))
-        return detector.features(weights, spectrum(clean.segment(tile)) + noisy)
+        noisy = jax.vmap(jnp.multiply, (0, None))(
+            gains, detector.spectrum(noise_tiles.segment(tile))
+        )
+        return detector.features(weights, detector.spectrum(clean.segment(tile)) + noisy)
 
     def with_noise(clean: Array, events: References, gains: Array) -> Level:
         clean_tiles = Tiles(clean, detector.framing, most)
         if count == 1:
             return of_tile(clean_tiles, gains, jnp.int32(0)).__getitem__
-        scales = getattr(detector, "features_scale", False)
+        scales = isinstance(detector.frontend, Spectrogram) and detector.frontend.scales_with_audio
         needed = _touched(clean_tiles, events) if scales else jnp.ones(count, bool)
         (tiles,) = jnp.nonzero(needed, size=count)
 

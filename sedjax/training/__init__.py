@@ -1,5 +1,15 @@
-"""From example sounds to a model: one loop for every detector."""
+"""From example sounds to a model: one loop for every detector, or a loop of one's own."""
 
-from sedjax.training.pipeline import calibrate, train
+from sedjax.training.runs import Setup, calibrate, prepare, train
+from sedjax.training.step import TrainState, draw_batch, init_state, train_step
 
-__all__ = ["calibrate", "train"]
+__all__ = [
+    "Setup",
+    "TrainState",
+    "calibrate",
+    "draw_batch",
+    "init_state",
+    "prepare",
+    "train",
+    "train_step",
+]

@@ -1,14 +1,21 @@
 """Fit a model's thresholds to sounds that it was not trained on, and say how it does there."""
 
 import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from sedjax.data.loading import HeldOut
 from sedjax.errors import SedjaxError
+from sedjax.events import samples_to_seconds
 from sedjax.inference.model import Model
-from sedjax.io.recordings import Labelled, onset_gaps
+from sedjax.io.audio import Source, open_audio
+from sedjax.io.recordings import Labelled, cut, onset_gaps
 from sedjax.metrics import Metrics
+from sedjax.scenes import SceneSettings, mix
+from sedjax.scenes.bank import Clips, split_at_pauses
+from sedjax.scenes.noises import coloured_noises, distractions
 from sedjax.training.threshold_search import (
     GRID,
     Detections,
@@ -16,7 +23,6 @@ from sedjax.training.threshold_search import (
     for_best_f1,
     for_false_alarms,
 )
-from sedjax.training.validation import Validation
 
 COLLAR = 0.02, 0.2  # seconds: half the usual gap between onsets, within these limits
 CONFUSIONS = 5
@@ -24,10 +30,19 @@ CONFUSIONS = 5
 ELSEWHERE = 4
 NOTHING = Metrics(0.0, 0.0, 0.0, 0.0)
 
+# Of the scenes that held-out clips are mixed into.
+EBRS = (-6.0, 0.0, 6.0, 12.0, 30.0)
+USES = 16  # of each validation clip, within the limits below
+ALL_SCENES_SECONDS = 180, 2400
+SCENE_SECONDS = 30, 600
+EVENTS = 1, 6
+OCCUPIED = 0.15  # of a scene
+MIXED_SECONDS = 3600  # of the backgrounds are held in memory, to mix scenes from
+
 
 def fit_thresholds(
     model: Model,
-    validation: Validation,
+    validation: HeldOut,
     seed: int,
     false_alarms_per_hour: float | None = None,
     at_site: bool = False,
@@ -42,7 +57,7 @@ def fit_thresholds(
         raise SedjaxError("the backgrounds hold no audio to count false alarms in")
     search = real
     if not recordings:
-        search |= detect_at_every_threshold(model, validation.scenes(model, seed))
+        search |= detect_at_every_threshold(model, validation_scenes(validation, model, seed))
     gaps = onset_gaps(recordings)
     collar = float(np.clip(np.median(gaps) / 2, *COLLAR)) if len(gaps) else COLLAR[1]
     tallies, false_alarms = search.tallies(classes, collar), real.false_alarms(classes)
@@ -98,3 +113,34 @@ def _measures(metrics: Metrics, events: int) -> dict[str, Any]:
     """An undefined figure is 0, as JSON has no NaN."""
     f1, precision, recall, _ = (0.0 if math.isnan(value) else value for value in metrics)
     return {"f1": f1, "precision": precision, "recall": recall, "events": events}
+
+
+def validation_scenes(held_out: HeldOut, model: Model, seed: int) -> Iterator[Labelled]:
+    """The clips over the backgrounds, or over made-up ones if there are none."""
+    rate, clips = model.sample_rate, held_out.clips
+    noises = _to_mix(held_out.backgrounds, rate) or _made_up(model, seed + 1)  # not training's
+    for mixture in mix(clips, noises, rate, _scenes_for(clips, rate, seed), EBRS):
+        yield Labelled(open_audio(mixture.audio, rate), mixture.events)
+
+
+def _to_mix(backgrounds: Sequence[Source], rate: int) -> list[np.ndarray]:
+    span = [(0, MIXED_SECONDS / max(len(backgrounds), 1))]
+    sounds = (cut(source, span, rate)[0] for source in backgrounds)
+    return [sound for sound in sounds if sound.any()]
+
+
+def _made_up(model: Model, seed: int) -> list[np.ndarray]:
+    noises = coloured_noises(model.sample_rate, seed)
+    if model.detector.decoder.closed_set:  # it would name every voice in babble
+        return noises
+    _, babbles = distractions(model.sample_rate, seed)
+    return noises + babbles[:2]
+
+
+def _scenes_for(clips: Clips, rate: int, seed: int) -> SceneSettings:
+    lengths = [len(sound) for sounds in split_at_pauses(clips, rate).values() for sound in sounds]
+    mean, longest = (samples_to_seconds(of(lengths), rate) for of in (np.mean, np.max))
+    seconds = float(np.clip(2 * longest, *SCENE_SECONDS))
+    events = int(np.clip(OCCUPIED * seconds / mean, *EVENTS))
+    wanted = np.clip(USES * len(lengths) / events * seconds, *ALL_SCENES_SECONDS) / seconds
+    return SceneSettings(max(round(wanted), 4), seconds, events, seed=seed)

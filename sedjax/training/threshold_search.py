@@ -135,22 +135,22 @@ def _at_every_threshold(
     named = partial(
         model.named, origin=window.origin + seconds_to_samples(start, model.sample_rate)
     )
-    if getattr(model.detector, "thresholds_filter", False):
+    if model.detector.decoder.thresholds_filter:
         events = named(result.events)
         return None, [[event for event in events if event.confidence > t] for t in GRID.tolist()]
     if state is None:
-        fresh = model.detector.start(len(model.classes))
+        fresh = model.detector.decoder.start(len(model.classes))
         state = jax.tree.map(lambda leaf: np.broadcast_to(leaf, (len(GRID), *leaf.shape)), fresh)
     grid = np.repeat(GRID[:, None], len(model.classes), axis=1).astype(np.float32)
     chunk = np.int32(window.advance), np.bool(window.last)
-    state, decoded = _decode_each(model.detector, state, result.scores, grid, chunk)
+    state, decoded = _decode_each(model.detector.decoder, state, result.scores, grid, chunk)
     rows = itertools.starmap(Events, zip(*jax.device_get(decoded), strict=True))
     return state, [named(Events(*(field[row.valid] for field in row))) for row in rows]
 
 
-@partial(jax.jit, static_argnames="detector")
-def _decode_each(detector: Any, state: Any, scores: Any, grid: Any, chunk: Any) -> Any:
-    return jax.vmap(detector.decode, (0, None, 0, None))(state, scores, grid, Chunk(*chunk))
+@partial(jax.jit, static_argnames="decoder")
+def _decode_each(decoder: Any, state: Any, scores: Any, grid: Any, chunk: Any) -> Any:
+    return jax.vmap(decoder.decode, (0, None, 0, None))(state, scores, grid, Chunk(*chunk))
 
 
 def for_best_f1(

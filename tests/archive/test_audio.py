@@ -79,7 +79,7 @@ def test_nothing_is_found_in_next_to_nothing(detect):
 
 
 def test_events_at_the_start_the_end_and_across_a_chunk_border(model, tmp_path):
-    first = next(windows([np.zeros(2 * CHUNK_SAMPLES)], model.detector.context, CHUNK_SAMPLES))
+    first = next(windows([np.zeros(2 * CHUNK_SAMPLES)], model.detector.margins, CHUNK_SAMPLES))
     border, end = first.stop / RATE, len(first.audio) / RATE + 1
     events = record(tmp_path / "a.wav", end, beep=0, buzz=border - 0.2, hiss=end - 0.3)
     steps = []

@@ -76,7 +76,12 @@ def test_the_same_clips_are_done_again(works, refused, tone_model, tmp_path, com
     Path("a/clips").rename("moved")
     shutil.copy("b/clips/low/0.wav", "moved/low/new.wav")
     works(command.format("moved"))
-    assert not any(tmp_path.name.encode() in each.read_bytes() for each in Path("out").iterdir())
+    written = {each.name: each.read_bytes() for each in Path("out").iterdir()}
+    if command == TRAIN:  # a model keeps its run's paths, in one place that can be deleted
+        description = json.loads(written["model.json"])
+        assert description["training"].pop("run")["data"].endswith("moved")
+        written["model.json"] = json.dumps(description).encode()
+    assert not any(tmp_path.name.encode() in content for content in written.values())
     with Path("out", file).open("a") as stream:
         stream.write('{"by": "hand"}\n')
     refused(command.format("moved"), "has been edited")

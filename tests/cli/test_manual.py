@@ -33,6 +33,8 @@ def test_every_command_has_a_section():
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_section_names_its_commands_options_and_no_others(name):
     options = {flag for each in COMMANDS[name].params for flag in each.opts if flag[0] == "-"}
+    if any(each.name == "model" for each in COMMANDS[name].params):
+        options.remove("--detector")  # which the page names once, for all of them
     assert set(re.findall(r"--[a-z][a-z-]*", SECTIONS[name])) == options
 
 

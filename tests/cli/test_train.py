@@ -27,7 +27,7 @@ def train_tones(run, monkeypatch, tmp_path):
 
 
 def test_the_same_seed_writes_the_same_model(run, clip_folders, model, model_folder, tmp_path):
-    changes = [f"--set={key}={getattr(model.detector, key)}" for key in ("steps", "batch_size")]
+    changes = [f"--set={key}={model.record.recipe[key]}" for key in ("steps", "batch_size")]
     outcome = run("train", clip_folders, "--out", tmp_path / "model", SEED_CNN, *changes)
     assert (outcome.code, outcome.out) == (0, "")
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
@@ -53,9 +53,9 @@ def test_lopsided_classes_of_mixed_rates_with_a_silent_clip_are_learned(run, tmp
 
 
 def test_set_overrides_the_preset_and_resume_may_find_nothing(train_tones, tone_folders):
-    assert train_tones(tone_folders, "--preset=quick")["settings"]["steps"] == 30
+    assert train_tones(tone_folders, "--preset=quick")["settings"]["recipe"]["steps"] == 30
     written = train_tones(tone_folders, "--preset=quick", "--set=steps=150", "--seed=4", "--resume")
-    assert (written["settings"]["steps"], written["training"]["seed"]) == (150, 4)
+    assert (written["settings"]["recipe"]["steps"], written["training"]["seed"]) == (150, 4)
 
 
 def test_validation_clips_are_used_and_none_is_held_out(train_tones, tone_folders, tmp_path):

@@ -12,9 +12,11 @@ from numpy.testing import assert_allclose
 
 import sedjax
 from sedjax.cli import main
-from sedjax.detectors import DataSet, SeedCnn
+from sedjax.config import settings_of
+from sedjax.detectors import SeedCnn
 from sedjax.io.audio import open_audio, write_audio
-from sedjax.training import loop
+from sedjax.scenes.sound_bank import DataSet
+from sedjax.training import init_state, loop
 from tests import tiny, tones
 from tests.tiny import RATE
 
@@ -30,9 +32,9 @@ def scene(rate):
     return clean + 0.07 * tiny.noise(len(clean), seed=5), clean
 
 
-def assert_are_the_events(found):
-    assert [event[2] for event in found] == [event[2] for event in EVENTS]
-    assert_allclose([event[:2] for event in found], [event[:2] for event in EVENTS], atol=0.17)
+def assert_are_the_events(found, events=EVENTS):
+    assert [event[2] for event in found] == [event[2] for event in events]
+    assert_allclose([event[:2] for event in found], [event[:2] for event in events], atol=0.17)
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +65,9 @@ def test_the_history_holds_all_three_phases(folder):
 
 
 def test_the_model_keeps_its_settings_and_saves_as_it_was_loaded(folder, trained, tmp_path):
-    assert (trained.detector, trained.classes) == (tiny.detector(), ("high", "low"))
+    pipeline, recipe = tiny.detector().pipeline.for_classes(2), tiny.detector().recipe
+    assert (trained.detector, trained.classes) == (pipeline, ("high", "low"))
+    assert trained.record.recipe == settings_of(recipe)
     assert trained.thresholds.tolist() == [0.5, 0.5]
     trained.save(tmp_path / "again")
     for file in (folder / "model").iterdir():
@@ -78,9 +82,11 @@ def test_detect_reports_every_event_from_the_very_start_to_the_very_end(run, fol
 
 
 def test_events_longer_than_a_chunk_stay_whole(trained):
-    pieces = list(trained.pieces(open_audio(scene(RATE)[0], RATE), chunk=1000))
+    """The scene comes three times, as once would fit in the first chunk's margins."""
+    pieces = list(trained.pieces(open_audio(np.tile(scene(RATE)[0], 3), RATE), chunk=1000))
     assert len(pieces) > 5
-    assert_are_the_events(sorted(event for piece in pieces for event in piece.events))
+    events = [(at + on, at + off, label) for at in (0, 5, 10) for on, off, label in EVENTS]
+    assert_are_the_events(sorted(event for piece in pieces for event in piece.events), events)
 
 
 @pytest.mark.parametrize("gain", [0.1, 10])
@@ -170,8 +176,8 @@ def test_a_joint_step_agrees_on_one_and_two_devices(folder, trained, use_devices
     # The training's own phase, whose program for two devices is compiled already.
     clips = sedjax.read_clips(folder / "clips", RATE)
     noise = open_audio(folder / "noise/hiss.wav").read(RATE)
-    *_, joint = trained.detector.phases(DataSet(clips, [noise]))
-    state, results = jax.jit(lambda weights: loop.start(joint, weights))(trained.weights), []
+    *_, joint = tiny.detector().recipe.phases(trained.detector, DataSet(clips, [noise]))
+    state, results = jax.jit(lambda weights: init_state(joint, weights))(trained.weights), []
     for count in (1, 2):
         use_devices(count)
         ((_, loss, after),) = loop.run(joint, state, jax.random.key(0), first=joint.steps - 1)

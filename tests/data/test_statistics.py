@@ -1,16 +1,16 @@
 import itertools
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
 from sedjax import Event, open_audio, train
-from sedjax.config import chosen
 from sedjax.data.statistics import LONGEST_SECONDS, clip_statistics, recording_statistics
 from sedjax.detectors import Causal
 from sedjax.errors import UsageError
 from sedjax.events import DataStatistics
 from sedjax.io.recordings import Labelled
+from sedjax.networks.stream_net import StreamNet
+from sedjax.training import Setup
 from tests import tiny
 
 BANDS = [(1000, 200), (8000, 3000), (44_100, 1000), (44_100, 15_000), (384_000, 110_000)]
@@ -26,7 +26,7 @@ def padded(hertz, seconds, rate):
 
 
 def suited(survey, **given):
-    return Causal(**Causal().suited_to(survey, given))
+    return Causal(**given).configured(lambda: survey)
 
 
 @pytest.mark.parametrize(("rate", "hertz"), BANDS)
@@ -54,10 +54,10 @@ def test_recordings_are_measured_within_their_labels():
 
 def test_the_settings_hold_every_sounds_band_and_resolve_its_length():
     for survey in SURVEYS:
-        detector = suited(survey)
+        detector = suited(survey).pipeline
         assert 2 * survey.hertz < detector.sample_rate <= max(2 * survey.sample_rate, 4000)
-        assert detector.resolution <= max(min(survey.seconds), 0.05) / 3
-        assert detector.wait <= detector.delay * detector.sample_rate + 0.5
+        assert detector.frontend.resolution <= max(min(survey.seconds), 0.05) / 3
+        assert detector.wait <= detector.network.delay * detector.sample_rate + 0.5
 
 
 @pytest.mark.parametrize(
@@ -67,35 +67,37 @@ def test_the_settings_hold_every_sounds_band_and_resolve_its_length():
         ("resolution", [0.002, 0.003, 0.005, 0.01, 0.05, 0.1, 0.256], []),
         ("sample_rate", [4000, 11_025, 22_050, 44_100, 384_000], []),
         ("layers", [1, 2, 3, 4, 10], []),
-        ("bands", [16, 40, 128, 256], [20]),
+        ("bands", [16, 20, 40, 128, 256], []),
         ("window", [0.032, 0.064], [0.002, 0.01, 0.512]),
     ],
 )
 def test_any_one_setting_is_kept_or_if_extreme_is_refused_by_its_name(name, usual, extreme):
     for survey, value in itertools.product(SURVEYS, usual + extreme):
         try:
-            assert getattr(suited(survey, **{name: value}), name) == value
+            assert tiny.settings(suited(survey, **{name: value}), name) == (value,)
         except UsageError as error:
             assert value in extreme and str(error).startswith(name), (survey, value, error)
 
 
-@dataclass(frozen=True)
-class Lone(Causal):
-    members: int = 1
-
-
 def test_the_preset_and_the_sounds_decide_only_what_the_user_left_open(monkeypatch):
-    monkeypatch.setattr("sedjax.training.pipeline._fit_model", lambda *given: given)
+    def stop(setup):
+        raise InterruptedError(setup)
+
+    monkeypatch.setattr(Setup, "fingerprint", stop)
     clips = {"bat": [padded(110_000, 0.05, 384_000)]}
-    mine = Causal(resolution=0.005, steps=30, channels=Causal.channels, speed=Causal.speed)
-    detector, data_set, *_ = train(clips, detector=mine, preset="quick", settings={"delay": 0.07})
-    assert (detector.sample_rate, detector.stem_channels) == (384_000, 16)
-    assert (detector.resolution, detector.delay, detector.steps) == (0.005, 0.07, 30)
-    assert (detector.channels, detector.speed) == (Causal.channels, Causal.speed)
-    assert len(data_set.clips["bat"][0]) == 211_200
+    mine = Causal(resolution=0.005, steps=30, channels=128, speed=1.25)
+    with pytest.raises(InterruptedError) as stopped:
+        train(clips, detector=mine, preset="quick", settings={"delay": 0.07})
+    (setup,) = stopped.value.args
+    assert tiny.settings(setup, "sample_rate", "stem_channels") == (384_000, 16)
+    assert tiny.settings(setup, "resolution", "delay", "steps") == (0.005, 0.07, 30)
+    assert tiny.settings(setup, "channels", "speed") == (128, 1.25)
+    assert len(setup.data_set.clips["bat"][0]) == 211_200
 
 
-def test_a_choice_is_an_argument_or_a_subclasss_own_default():
-    assert chosen(Causal()) == {}
-    assert chosen(Lone(16_000, bands=64)) == {"sample_rate": 16_000, "bands": 64, "members": 1}
+def test_a_choice_is_a_value_however_it_was_given():
+    by_part = Causal().with_parts(network=StreamNet(0, dropout=0.5))
+    for survey in SURVEYS[:3]:
+        assert by_part.configured(lambda survey=survey: survey) == suited(survey, dropout=0.5)
+        assert suited(survey, dropout=None) == suited(survey)
     assert Causal(bands=64) == Causal()

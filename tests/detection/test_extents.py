@@ -3,8 +3,8 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from sedjax.detection.extents import seed_extents
 from sedjax.detection.peaks import Peaks
+from sedjax.detection.seeds import seed_extents
 
 FRAMES, CAPACITY, LEAD = 50, 6, 3
 

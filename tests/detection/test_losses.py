@@ -6,9 +6,11 @@ import pytest
 from scipy.special import log_expit, log_softmax
 
 from sedjax import Event
-from sedjax.detection.losses import detection_loss, event_arrays
+from sedjax.detection.decoders import BestClass, Onsets, Runs
+from sedjax.detection.losses import event_arrays
 from sedjax.detection.scores import Scores
 from sedjax.errors import UsageError
+from sedjax.losses import detection_loss
 
 CLASSES, RATE = ("a", "b"), 100
 LOGITS = np.float32([[2, -1], [0.5, 1], [-3, 0], [90, -90]])
@@ -26,11 +28,11 @@ def arrays(events, **options):
 def test_sigmoids_aim_at_the_share_of_each_valid_step_that_a_class_covers():
     targets, logits = np.array([[1, 0.2], [0.25, 0], [0, 0]]), LOGITS[:3]
     expected = -np.mean(targets * log_expit(logits) + (1 - targets) * log_expit(-logits))
-    assert loss(SCORES, arrays(EVENTS), False) == pytest.approx(expected)
+    assert loss(SCORES, arrays(EVENTS), Runs()) == pytest.approx(expected)
 
 
 def test_beginnings_aim_at_the_first_steps_from_each_onset_and_a_point_covers_one_step():
-    scores = dataclasses.replace(SCORES, beginning_logits=-LOGITS, beginning_steps=2)
+    scores = dataclasses.replace(SCORES, onset_logits=-LOGITS)
     events = arrays([Event(0.4, 3, "a"), Event(0.6, 0.6, "b")], capacity=3)
     active, begun = np.array([[1, 0], [1, 1], [1, 0]]), np.array([[1, 0], [1, 1], [0, 1]])
 
@@ -38,22 +40,22 @@ def test_beginnings_aim_at_the_first_steps_from_each_onset_and_a_point_covers_on
         return -np.mean(targets * log_expit(logits) + (1 - targets) * log_expit(-logits))
 
     expected = error(active, LOGITS[:3]) + 3 * error(begun, -LOGITS[:3])
-    assert loss(scores, events, False) == pytest.approx(expected)
+    assert loss(scores, events, Onsets(beginning_steps=2)) == pytest.approx(expected)
 
 
 def test_a_softmax_aims_at_the_event_at_the_seed_then_in_its_span_then_at_no_class():
     targets = np.array([[1, 0], [1, 0], [0.5, 0.5]])
     expected = -np.sum(targets * log_softmax(LOGITS[:3], axis=1)) / 3
-    assert loss(SCORES, arrays(EVENTS), True) == pytest.approx(expected)
+    assert loss(SCORES, arrays(EVENTS), BestClass()) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("closed_set", [False, True])
-def test_a_batch_is_the_mean_of_its_clips_whatever_the_padding(closed_set):
+@pytest.mark.parametrize("decoder", [Runs(), BestClass()], ids=["sigmoids", "softmax"])
+def test_a_batch_is_the_mean_of_its_clips_whatever_the_padding(decoder):
     batch = jax.tree.map(lambda leaf: np.stack([leaf, leaf]), SCORES)
-    each = [loss(SCORES, arrays(events), closed_set) for events in (EVENTS, [])]
+    each = [loss(SCORES, arrays(events), decoder) for events in (EVENTS, [])]
     padded = arrays([EVENTS, []], capacity=5)
     assert padded.labels.shape == (2, 5)
-    assert loss(batch, padded, closed_set) == pytest.approx(np.mean(each))
+    assert loss(batch, padded, decoder) == pytest.approx(np.mean(each))
 
 
 @pytest.mark.parametrize(
@@ -69,4 +71,4 @@ def test_a_batch_is_the_mean_of_its_clips_whatever_the_padding(closed_set):
 )
 def test_wrong_events_are_refused(events, message):
     with pytest.raises(UsageError, match=message):
-        loss(SCORES, arrays(events, capacity=3), False)
+        loss(SCORES, arrays(events, capacity=3), Runs())

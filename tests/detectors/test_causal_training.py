@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 import sedjax
-from sedjax.detectors import DataSet
 from sedjax.io.audio import write_audio
+from sedjax.scenes.sound_bank import DataSet
 from tests import tiny, tiny_causal
 from tests.tiny import RATE
 
@@ -27,21 +27,22 @@ def test_targets_name_what_sounds_and_lopsided_classes_come_equally_often():
     clips = {"high": [tiny.tone(1400, 0.3)] * 100, "low": [tiny.tone(600, 0.3)]}
     loud = {"lowest_ebr": 40.0, "highest_ebr": 40.0, "cut_chance": 0.0}
     detector = tiny_causal.detector(**loud)
-    (phase,) = detector.phases(DataSet(clips))
+    pipeline, recipe = detector.pipeline.for_classes(2), detector.recipe
+    (phase,) = recipe.phases(pipeline, DataSet(clips))
     draw = jax.jit(jax.vmap(phase.example, (None, 0)))
     made = jax.device_get(draw(phase.data, jax.random.split(jax.random.key(0), 200)))
-    on, beginning = np.moveaxis(made.targets[:, 0], 2, 0) > 0
+    on, beginning = np.split(made.targets[:, 0] > 0, 2, axis=2)
     assert on[..., 0].sum() == pytest.approx(on[..., 1].sum(), rel=0.25)
 
     starts = on & ~np.pad(on, ((0, 0), (1, 0), (0, 0)))[:, :-1]
     assert beginning[starts].all() and beginning.sum() < 0.4 * on.sum()
     # The low class, as the top of the band is sometimes emptied.
-    spectra = np.abs(made.spectrum[:, 0]).reshape(200, detector.crop_steps, 2, -1).mean(axis=2)
+    spectra = np.abs(made.spectrum[:, 0]).reshape(200, recipe.crop_steps, 2, -1).mean(axis=2)
     level = spectra[..., 17:23].max(axis=2)
     sounding = level > level.max(axis=1, keepdims=True) / 2
     lone = (starts[..., 1].sum(axis=1) == 1) & (
-        beginning[..., 1].sum(axis=1) <= detector.beginning_steps
+        beginning[..., 1].sum(axis=1) <= pipeline.decoder.beginning_steps
     )
-    lone &= made.present[:, 0].all(axis=1)
+    lone &= made.weights[:, 0].all(axis=(1, 2))
     late = sounding.argmax(axis=1) - on[..., 1].argmax(axis=1)
     assert lone.sum() > 20 and np.mean(np.abs(late[lone]) <= 1) > 0.95

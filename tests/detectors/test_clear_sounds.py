@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import sedjax
 from sedjax import Event
+from sedjax.detectors import Weights
 from sedjax.events import amplitude
 from sedjax.metrics import score_events
 from tests import tiny, tiny_causal
@@ -82,12 +83,14 @@ def test_the_flicker_of_a_muted_input_is_no_event(detector, offset):
 def test_a_sound_leaves_the_memory_without_a_jump_in_digital_silence():
     bands = np.zeros((400, 16), np.float32)
     bands[:40] = np.geomspace(1, 1e-3, 40)[:, None]
-    views, _ = jax.jit(tiny_causal.detector(memory_steps=128).views)(bands, np.ones(400, bool))
+    pipeline = tiny_causal.detector(memory_steps=128).pipeline
+    preprocess = jax.jit(lambda *batch: pipeline.preprocess(Weights({}, {}), *batch, pipeline.grid))
+    (views,) = preprocess(bands[None], np.ones((1, 400), bool))
     assert np.abs(np.diff(views[40:], axis=0)).max() < 2 and not views[-1].any()
 
 
 def test_the_public_loss_alone_trains_what_detection_uses(causal_model):
-    weights = causal_model.detector.init(jax.random.key(0), len(PITCHES))
+    weights = causal_model.detector.init(jax.random.key(0))
     fresh = dataclasses.replace(causal_model.with_thresholds(0.5), weights=weights)
     audio, optimiser = tiny_causal.scene(), optax.adam(0.02)
 

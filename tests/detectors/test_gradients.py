@@ -12,13 +12,12 @@ import pytest
 
 from sedjax import Event
 from sedjax.detection.losses import event_arrays
-from sedjax.detectors import SeedCnn
-from sedjax.detectors.seed_learned import LearnedSeedCnn
+from sedjax.detectors import LearnedSeedCnn, SeedCnn
 from tests import tiny, tiny_causal, tiny_seed_cnn
 
 DETECTORS = [
     SeedCnn(**tiny_seed_cnn.SETTINGS),
-    LearnedSeedCnn(**tiny_seed_cnn.SETTINGS, pcen=1),
+    LearnedSeedCnn(**tiny_seed_cnn.SETTINGS, pcen=True),
     tiny.detector(unet_levels=1),
     tiny_causal.detector(),
 ]
@@ -39,7 +38,7 @@ def loss(model, inputs, events):
     return model.loss(inputs["audio"], events)
 
 
-@pytest.fixture(scope="module", params=DETECTORS, ids=lambda detector: detector.name)
+@pytest.fixture(scope="module", params=DETECTORS, ids=lambda detector: detector.pipeline.name)
 def case(request):
     """The mapped loss and gradients of inputs, and 2 x 2 inputs that all differ."""
     model = tiny.untrained(request.param)

@@ -1,22 +1,25 @@
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from sedjax.detectors import SeedCnn
-from sedjax.detectors.protocol import score_audio
-from sedjax.detectors.seed_patches import PatchSet, draw_patch, gated_patches
+from sedjax.detectors.pipeline import score_audio
+from sedjax.detectors.seed_cnn.recipe import PatchSet, draw_patch, gated_patches
 from sedjax.errors import UsageError
 from sedjax.features import SifSettings
-from tests import reference
+from tests import reference, tiny
 
 
 def test_the_paper_preset_has_the_papers_numbers():
-    paper = SeedCnn(**SeedCnn.presets["paper"])
-    assert (paper.window / paper.sample_rate, paper.hop / paper.sample_rate) == (0.025, 0.005)
-    assert (paper.bands, paper.patch) == (52, 40)
-    assert (paper.box, paper.hold_off, paper.min_height) == (240, 240, 1)
-    assert (paper.patches_per_clip, paper.gate_hold_off, paper.gate_fraction) == (9, 20, 0.1)
+    paper = partial(tiny.settings, SeedCnn(**SeedCnn().preset("paper")))
+    window, hop, rate = paper("window", "hop", "sample_rate")
+    assert (window / rate, hop / rate) == (0.025, 0.005)
+    assert paper("bands", "patch") == (52, 40)
+    assert paper("box", "hold_off", "min_height") == (240, 240, 1)
+    assert paper("patches_per_clip", "gate_hold_off", "gate_fraction") == (9, 20, 0.1)
 
 
 def test_training_patches_lie_around_each_clips_strongest_frames():
@@ -61,10 +64,10 @@ def test_a_class_of_one_patch_is_drawn_as_often_as_one_of_a_hundred():
     [{"patch": 16, "bands": 16, "time_pool": 3}, {"patch": 19, "bands": 33, "hop": 77, "box": 1}],
 )
 def test_other_sizes_fit_together(changes):
-    detector = SeedCnn(**changes)
+    pipeline = SeedCnn(**changes).configured().pipeline.for_classes(3)
 
     def scores(key, audio, length):
-        return score_audio(detector, detector.init(key, 3), audio, length)
+        return score_audio(pipeline, pipeline.init(key), audio, length)
 
     found = jax.eval_shape(scores, jax.random.key(0), np.zeros(50_000, "f4"), np.int32(50_000))
     assert found.logits.shape == (*found.valid.shape, 3)

@@ -21,9 +21,11 @@ from jax.sharding import Mesh, NamedSharding
 from numpy.testing import assert_allclose
 
 import sedjax
+from sedjax import config
 from sedjax.detection.soft_seeds import soft_shape_seeds
 from sedjax.features import Framing, MelSettings, Pcen, PowerLaw, SifSettings, log_mel, sif, stft
 from sedjax.features.fourier import map_clips
+from sedjax.inference.model import Record
 from tests.tiny import noise
 
 STORED = Path(__file__).parents[1] / "formats" / "1"
@@ -167,14 +169,49 @@ def test_a_sharded_batch_stays_sharded_through_a_model(name):
 
 
 @each_model
-def test_a_model_runs_in_a_callers_shard_map(name, request):
-    reason = "JAX cannot vmap the cond in map_valid's CPU form while it checks what varies"
-    request.applymarker(pytest.mark.xfail("seed-cnn" in name, reason=reason, raises=ValueError))
+def test_a_model_runs_in_a_callers_shard_map(name):
     model, specs = load(name), {"in_specs": P("clips"), "out_specs": P("clips")}
     by_hand = jax.shard_map(model.scores, mesh=MESHES["auto"], **specs)
     found = without_gathering(by_hand, sharded(BATCH, "auto"))
     assert_close(found, unsharded(name)[1])
     assert_by_clip(found)
+
+
+@each_model
+def test_a_sharded_batch_takes_a_list_of_events_for_each_clip(name):
+    loss = partial(load(name).loss, events=[WRONG, [], WRONG, []])
+    assert jax.eval_shape(loss, sharded(BATCH, "explicit")).shape == ()
+
+
+@each_model
+def test_models_of_several_seeds_stack_and_compile_once(name):
+    model = load(name)
+    weights = jax.tree.map(lambda leaf: 0.9 * leaf, model.weights)
+    other = dataclasses.replace(model, weights=weights, record=Record({"seed": 1}))
+    program = compiled(lambda model: model.scores(SOUND), model)  # which refuses another tree
+    both = jax.tree.map(lambda *leaves: jnp.stack(leaves), model, other)
+    found = compiled(jax.vmap(lambda model: model.scores(SOUND)), both)(both)
+    assert_close(found, jax.tree.map(lambda *each: np.stack(each), program(model), program(other)))
+    assert not np.allclose(*found.logits, atol=1e-2)
+
+
+@each_model
+def test_bfloat16_weights_and_networks_run_save_and_load(name, tmp_path):
+    model = load(name)
+    dtypes = dict.fromkeys(config.paths_of(model.detector, "dtype"), "bfloat16")
+    halved = dataclasses.replace(
+        jax.tree.map(lambda leaf: leaf.astype(jnp.bfloat16), model),
+        detector=config.with_settings(model.detector, dtypes),
+    )
+    halved.save(tmp_path / "model")
+    loaded = sedjax.load(tmp_path / "model")
+    chex.assert_trees_all_equal(loaded.weights, halved.weights, strict=True)
+    assert loaded.detector == halved.detector != model.detector
+    expected = unsharded(name)[1].probabilities[0]
+    for each in (loaded, dataclasses.replace(loaded, detector=model.detector)):
+        found = compiled(lambda model: model.scores(SOUND), each)(each).probabilities
+        assert found.dtype == np.float32
+        assert_allclose(found, expected, atol=0.08)
 
 
 class Foreign(nn.Module):

@@ -6,8 +6,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import ndimage
 
-from sedjax.detectors import DataSet, TwoStage
-from sedjax.networks.layers import BATCH_AXIS
+from sedjax.detectors import TwoStage
+from sedjax.detectors.two_stage.recipe import ERROR_SCALE
+from sedjax.events import QUIETEST
+from sedjax.scenes.sound_bank import DataSet
 from tests import tiny
 from tests.tiny import RATE
 
@@ -18,7 +20,8 @@ DETECTOR = tiny.detector(
 
 
 def phases_of(detector):
-    return {phase.name: phase for phase in detector.phases(DataSet(CLIPS))}
+    phases = detector.recipe.phases(detector.pipeline.for_classes(len(CLIPS)), DataSet(CLIPS))
+    return {phase.name: phase for phase in phases}
 
 
 @pytest.fixture(scope="module")
@@ -27,14 +30,22 @@ def phases():
 
 
 @pytest.fixture(scope="module")
-def examples(phases):
+def drawn(phases):
     draw = jax.jit(jax.vmap(phases["joint"].example, (None, 0)))
     return jax.device_get(draw(phases["joint"].data, jax.random.split(jax.random.key(0), 200)))
 
 
 @pytest.fixture(scope="module")
-def batch(examples):
-    return jax.tree.map(lambda leaf: leaf[:2], examples)
+def examples(drawn):
+    """As magnitudes, with each mixture at a mean square of 1."""
+    noisy, clean = np.abs(drawn.noisy), np.abs(drawn.clean)
+    scale = (np.mean(noisy**2, axis=(1, 2), keepdims=True) + QUIETEST**2) ** -0.5
+    return drawn._replace(noisy=scale * noisy, clean=scale * clean)
+
+
+@pytest.fixture(scope="module")
+def batch(drawn):
+    return jax.tree.map(lambda leaf: leaf[:2], drawn)
 
 
 @pytest.fixture(scope="module")
@@ -43,13 +54,7 @@ def weights():
 
 
 def loss_of(phase, weights, params, batch):
-    """On one device."""
-    loss = jax.vmap(
-        lambda: phase.loss(weights._replace(params=params), batch)[0],
-        axis_name=BATCH_AXIS,
-        axis_size=1,
-    )
-    return loss()[0]
+    return phase.loss(weights._replace(params=params), batch)[0]
 
 
 @pytest.fixture(scope="module")
@@ -92,19 +97,28 @@ def test_a_ticks_target_starts_with_it_and_survives_the_median(examples):
 
 
 def test_the_clean_target_is_on_the_mixtures_scale(examples):
-    with_events = examples.noisy[examples.targets.any(axis=(1, 2))]
-    assert_allclose(np.mean(with_events**2, axis=(1, 2)), 1, rtol=0.01)
     loud = examples.clean > 5
     assert_allclose(examples.noisy[loud], examples.clean[loud], rtol=0.1)
     assert loud.any()
     assert examples.noisy[examples.clean == 0].mean() > 0
 
 
+def test_the_denoisers_error_is_taken_with_each_mixture_at_a_mean_square_of_one(
+    phases, weights, batch, examples
+):
+    def passing(leaf):  # a network whose output is one: the softplus of this bias
+        return np.full_like(leaf, np.log(np.e - 1) * (leaf.ndim == 1))
+
+    loss = jax.jit(partial(loss_of, phases["denoiser"], weights))
+    expected = ERROR_SCALE * np.mean((examples.noisy[:2] - examples.clean[:2]) ** 2)
+    assert loss(jax.tree.map(passing, weights.params), batch) == pytest.approx(expected, rel=0.01)
+
+
 def test_the_detection_loss_alone_gives_every_weight_of_the_denoiser_a_gradient(
     detection_gradient, batch
 ):
     loss, gradient = jax.device_get(detection_gradient(batch))
-    assert min(np.abs(leaf).max() for leaf in jax.tree.leaves(gradient["denoiser"])) > 1e-6
+    assert min(np.abs(leaf).max() for leaf in jax.tree.leaves(gradient["preprocessor"])) > 1e-6
     assert detection_gradient(batch._replace(clean=0 * batch.clean + 9))[0] == loss
 
 
@@ -119,26 +133,40 @@ def test_the_joint_loss_adds_lambda_times_the_denoisers(detection_gradient, weig
 
 
 def test_the_loss_and_its_gradient_are_finite_on_a_silent_batch(detection_gradient, batch):
-    zeros = 0 * batch.noisy
-    relative, views = jax.jit(jax.vmap(DETECTOR.levelled))(zeros, np.ones(zeros.shape[:2], bool))
-    silent = batch._replace(relative=relative, views=views, noisy=zeros, clean=zeros)
+    silent = batch._replace(noisy=0 * batch.noisy, clean=0 * batch.clean)
     results = jax.device_get(detection_gradient(silent))
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(results))
 
 
-def test_each_block_trains_alone_then_both_and_a_lone_crnn_gets_as_many_updates(phases):
-    assert [(phase.name, set(phase.trainable), phase.steps) for phase in phases.values()] == [
-        ("denoiser", {"denoiser"}, 100),
-        ("detector", {"crnn"}, 200),
-        ("joint", {"denoiser", "crnn"}, 150),
+def test_each_block_trains_alone_then_both_and_a_lone_crnn_gets_as_many_updates(phases, weights):
+    def plan(phases, weights):
+        return [(p.name, weights.params.keys() - p.frozen, p.steps) for p in phases.values()]
+
+    assert plan(phases, weights) == [
+        ("denoiser", {"preprocessor"}, 100),
+        ("detector", {"network"}, 200),
+        ("joint", {"preprocessor", "network"}, 150),
     ]
-    alone = phases_of(tiny.detector(unet_levels=0)).values()
-    assert {phase.trainable for phase in alone} == {("crnn",)}
-    assert sum(phase.steps for phase in alone) == 350
+    alone = tiny.detector(unet_levels=0)
+    assert plan(phases_of(alone), tiny.untrained(alone).weights) == [("detector", {"network"}, 350)]
+
+
+def rates_of(phase):
+    """Under a steady gradient, Adam moves by its rate."""
+
+    def step(state, _):
+        update, state = phase.optimiser.update(one, state, one)
+        return state, -update
+
+    one = jax.numpy.float32(1)
+    return jax.lax.scan(step, phase.optimiser.init(one), length=phase.steps)[1]
 
 
 def test_the_papers_rate_is_level_for_60_epochs_then_falls_by_a_tenth_in_each():
-    for phase in phases_of(TwoStage(**TwoStage.presets["paper"] | {"sample_rate": RATE})).values():
+    paper = TwoStage(**TwoStage().preset("paper")).with_settings({"sample_rate": RATE})
+    expected = 0.001 * 0.9 ** np.array([0, 0, 1, 40])
+    for phase in phases_of(paper).values():
         assert phase.steps * phase.batch_size == pytest.approx(100 * 5000, rel=0.01)
         steps = np.int32(np.array([0, 59.5, 60.5, 99.5]) * phase.steps / 100)
-        assert_allclose(phase.schedule(steps), 0.001 * 0.9 ** np.array([0, 0, 1, 40]), rtol=1e-5)
+        assert_allclose(paper.recipe.optimiser.rates(phase.steps)(steps), expected, rtol=1e-5)
+        assert_allclose(rates_of(phase)[steps], expected, rtol=1e-3)

@@ -9,7 +9,7 @@ import pytest
 from experiments.rare_trials import Trial, judge, si_sdr, si_sdr_gains, stand_in_trials
 from sedjax import Event, open_audio
 from sedjax.io.audio import write_audio
-from tests import tiny, tones
+from tests import tiny
 from tests.tiny import RATE
 
 CRY = Event(10.0, 12.0, "cry")
@@ -130,9 +130,9 @@ def test_the_script_gives_each_arm_and_seed_its_own_figures(script, monkeypatch,
         return SimpleNamespace(detect=detect, denoise=lambda source: source.read(16_000))
 
     monkeypatch.setattr("sedjax.train", train, raising=False)
-    clips = tones.write_folders(tmp_path / "clips", {"beep": [tiny.tone(1500, 0.3)]}, RATE)
+    write_audio(tmp_path / "clips/beep/a.wav", tiny.tone(1500, 0.3), RATE)
     write_audio(tmp_path / "hum/a.wav", tiny.tone(50, 1, 16_000), 16_000)
-    folders = [clips, tmp_path / "hum"] * 2
+    folders = [tmp_path / "clips", tmp_path / "hum"] * 2
     sizes = {"seeds": 2, "causal_seeds": 1, "mixtures": 24}
     script("rare_events").main(
         Namespace(dcase=None, stand_in=folders, out=tmp_path, preset="quick", **sizes)

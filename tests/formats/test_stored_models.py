@@ -8,12 +8,17 @@ import pytest
 from numpy.testing import assert_allclose
 
 import sedjax
+from sedjax.config import flattened
 from sedjax.detectors import DETECTORS
 from sedjax.io.model_folder import FORMAT_VERSION
 
 HERE = Path(__file__).parent
 STORED = sorted(path.parent for path in HERE.glob("*/*/model.json"))
 each_model = pytest.mark.parametrize("folder", STORED, ids=lambda path: "-".join(path.parts[-2:]))
+
+
+def by_name(settings):
+    return {(path.rpartition(".")[2], value) for path, value in flattened(settings).items()}
 
 
 def test_every_detector_has_a_model_in_the_current_format():
@@ -36,6 +41,6 @@ def test_saving_it_again_loses_nothing(folder, tmp_path):
     chex.assert_trees_all_equal(sedjax.load(tmp_path / "model"), model)
     old, new = (json.loads((at / "model.json").read_text()) for at in (folder, tmp_path / "model"))
     old["settings"].pop("wariness", None)  # it hid clear events, so stored models lose it too
-    assert old["settings"].items() <= new["settings"].items()
+    assert by_name(old["settings"]) <= by_name(new["settings"])
     assert all(old[key] == new[key] for key in ("classes", "thresholds", "training"))
     assert len(model.record.history) == len((folder / "history.jsonl").read_text().splitlines())

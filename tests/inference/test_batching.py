@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from sedjax import devices
 from sedjax.archive import detect_files
-from sedjax.detection.decoding import decode_runs, no_open_event
+from sedjax.detection.decoders import Runs
 from sedjax.errors import SedjaxError
 from sedjax.inference.model import pieces_of_each
 from sedjax.io.audio import Source, open_audio, write_audio
@@ -18,16 +18,6 @@ from sedjax.networks.kernels import cpu_kernels
 from tests import tones
 
 RATE, CHUNK = tones.RATE, 4000
-
-
-class Overlapping(tones.ToneDetector):
-    """Its events have the capacity `[classes, steps]`."""
-
-    def start(self, classes):
-        return no_open_event((classes,))
-
-    def decode(self, state, scores, thresholds, chunk):
-        return decode_runs(state, scores, thresholds, chunk)
 
 
 def recording(*parts):
@@ -71,7 +61,9 @@ def batches(monkeypatch):
 def test_recordings_that_share_devices_get_what_each_gets_alone(
     tone_model, use_devices, batches, count, on_cpu
 ):
-    model = dataclasses.replace(tone_model, detector=Overlapping())
+    decoder = Runs(median_steps=1)  # its events have the capacity `[classes, steps]`
+    overlapping = dataclasses.replace(tone_model.detector, decoder=decoder)
+    model = dataclasses.replace(tone_model, detector=overlapping)
     sources = [open_audio(audio, RATE) for audio, _ in RECORDINGS]
     alone = [list(model.pieces(source, chunk=40_000)) for source in sources]
     assert {len(batch) for batch in batches} == {1}

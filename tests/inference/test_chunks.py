@@ -3,7 +3,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from sedjax.detectors import Context
+from sedjax.features.frontends import Context
 from sedjax.inference.chunks import windows
 
 CONTEXTS = st.builds(Context, st.integers(0, 30), st.integers(0, 30), st.integers(1, 8))

@@ -1,5 +1,4 @@
 import dataclasses
-from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
@@ -8,31 +7,36 @@ import pytest
 import soundfile
 from numpy.testing import assert_allclose
 
-from sedjax.detectors import TwoStage, Weights
+from sedjax.detectors import Weights
+from sedjax.detectors.two_stage import DenoisedMel
+from sedjax.features.frontends import Stft
 from sedjax.inference.denoising import denoised_blocks, write_denoised
 from sedjax.io.audio import open_audio
-from tests import tiny
+from tests import tiny, tones
 
-SETTINGS = {"sample_rate": 16_000, "hop": 0.02, "reach": 0.1}  # bins of 25 Hz
 NO_WEIGHTS = Weights({}, {})
 
 
-@dataclass(frozen=True)
-class Ones(TwoStage):
-    def denoise(self, weights, features, length):
-        return jnp.ones_like(features)
+class Ones(DenoisedMel):
+    def spectral_mask(self, frames, mask, grid):
+        return jnp.ones_like(frames)
 
 
-@dataclass(frozen=True)
-class Gate(TwoStage):
+class Gate(DenoisedMel):
     """Passes what is under 1.5 kHz, while 3 kHz sounds."""
 
-    def denoise(self, weights, features, length):
-        return (features[:, 120:121] > 16) * (jnp.arange(features.shape[1]) < 60) * 1.0
+    def spectral_mask(self, frames, mask, grid):
+        return (frames[..., 120:121] > 16) * (jnp.arange(frames.shape[-1]) < 60) * 1.0
 
 
-def in_short_chunks(detector, source):
-    return list(denoised_blocks(detector(**SETTINGS), NO_WEIGHTS, source, chunk=1000))
+def pipeline_of(denoiser):
+    """With bins of 25 Hz, and a network that adds no context."""
+    parts = {"frontend": Stft(16_000, hop=0.02), "preprocessor": denoiser(reach=0.1)}
+    return tones.ToneDetector().with_parts(**parts).pipeline
+
+
+def in_short_chunks(denoiser, source):
+    return list(denoised_blocks(pipeline_of(denoiser), NO_WEIGHTS, source, chunk=1000))
 
 
 @pytest.mark.parametrize("rate", [16_000, 8000, 11_025, 22_050, 44_100, 48_000])
@@ -74,7 +78,7 @@ def test_a_network_whose_output_is_one_returns_the_input():
 def test_a_stereo_source_is_written_as_mono_of_its_length_and_rate(tmp_path, name):
     source, reports = open_audio(0.1 * tiny.noise(5001, 2), 22_050), []
     write_denoised(
-        tmp_path / name, Ones(**SETTINGS), NO_WEIGHTS, source, lambda *now: reports.append(now)
+        tmp_path / name, pipeline_of(Ones), NO_WEIGHTS, source, lambda *now: reports.append(now)
     )
     written, rate = soundfile.read(tmp_path / name)
     assert (written.shape, rate, reports[-1]) == ((5001,), 22_050, (5001, 5001))

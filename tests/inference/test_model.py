@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import sedjax
+from sedjax.config import with_settings
 from sedjax.errors import UsageError
 from sedjax.io.audio import Source
 from sedjax.scenes import procedural_clips
@@ -57,7 +58,7 @@ def test_chunk_size_does_not_change_events(model):
 @pytest.mark.parametrize(("seconds", "floor_reach"), [(5, 1600), (15, 1600), (30, 3200)])
 def test_a_sound_longer_than_a_chunk_is_one_event(model, seconds, floor_reach):
     """A steady sound is background once it outlasts twice the floor's reach."""
-    detector = dataclasses.replace(model.detector, floor_reach=floor_reach)
+    detector = with_settings(model.detector, {"floor_reach": floor_reach})
     model = dataclasses.replace(model, detector=detector)
     audio, time = scene(60, []), np.arange(seconds * RATE) / RATE
     audio[20 * RATE :][: len(time)] += 0.07 * np.sin(2 * np.pi * 1900 * time)
@@ -163,18 +164,20 @@ def test_a_saved_model_loads_as_it_was(model, model_folder):
     loaded = sedjax.load(model_folder)
     np.testing.assert_equal(*(jax.device_get(jax.tree.leaves(m)) for m in (loaded, model)))
     assert jax.tree.structure(loaded) == jax.tree.structure(model)
+    assert loaded.record == model.record
     assert (loaded.classes, loaded.sample_rate) == (tuple(sorted(SOUNDS)), RATE)
 
 
 def test_a_detector_of_ones_own_is_passed_to_load_again(tone_model, model_folder, tmp_path):
-    changed = dataclasses.replace(tone_model, detector=tones.ToneDetector(learning_rate=0.25))
+    pipeline = with_settings(tone_model.detector, {"threshold": 0.25})
+    changed = dataclasses.replace(tone_model, detector=pipeline)
     changed.save(tmp_path / "own")
     loaded = sedjax.load(tmp_path / "own", tones.ToneDetector())
     assert loaded.detector == changed.detector
     np.testing.assert_equal(*(jax.device_get(jax.tree.leaves(m)) for m in (loaded, changed)))
     with pytest.raises(sedjax.SedjaxError, match=r"own: .*tones"):
         sedjax.load(tmp_path / "own")
-    with pytest.raises(sedjax.SedjaxError, match="seed-cnn"):
+    with pytest.raises(sedjax.SedjaxError, match="made with Sif as its frontend, not Bins"):
         sedjax.load(model_folder, tones.ToneDetector())
 
 

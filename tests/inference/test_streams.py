@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 from sedjax import Event, Listener, SedjaxError, open_audio
+from sedjax.detection.decoders import Onsets
 from sedjax.errors import UsageError
 from tests import tiny, tiny_causal
 from tests.tiny import RATE
@@ -134,7 +135,7 @@ def test_the_soonest_decision_is_within_a_step_under_the_delay_setting(model, re
     for each in model, restless:
         starts = [n for n in Listener(each).push(scene()) if n.kind == "start"]
         soonest = min(notice.decided_at - notice.event.onset for notice in starts)
-        assert -1e-9 <= each.detector.delay - soonest < each.detector.resolution
+        assert -1e-9 <= each.detector.network.delay - soonest < each.detector.frontend.resolution
 
 
 def test_lost_samples_end_open_events_and_shift_no_later_time(model):
@@ -202,19 +203,19 @@ def test_step_takes_no_more_than_its_chunk_holds(model):
 
 def test_a_model_that_cannot_stream_is_refused(model):
     with pytest.raises(UsageError, match="two-stage model cannot stream"):
-        Listener(dataclasses.replace(model, detector=tiny.detector()))
+        Listener(dataclasses.replace(model, detector=tiny.detector().pipeline))
 
 
 def test_a_state_that_changes_its_type_is_refused_by_name(model):
-    class Drifting(type(model.detector)):
-        def step(self, *arguments):
-            state, update = super().step(*arguments)
-            return state._replace(pending=state.pending / 1), update
+    class Drifting(Onsets):
+        def follow(self, state, scores):
+            state, course = super().follow(state, scores)
+            return state._replace(quiet=state.quiet / 1), course
 
-    with pytest.raises(UsageError, match="pending changes"):
-        Listener(
-            dataclasses.replace(model, detector=Drifting(**dataclasses.asdict(model.detector)))
-        )
+    decoder = Drifting(**dataclasses.asdict(model.detector.decoder))
+    drifting = dataclasses.replace(model.detector, decoder=decoder)
+    with pytest.raises(UsageError, match="candidates/quiet changes"):
+        Listener(dataclasses.replace(model, detector=drifting))
 
 
 def test_weights_of_half_precision_give_nearly_the_same_scores(model):

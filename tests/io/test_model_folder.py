@@ -99,11 +99,11 @@ def test_weights_must_be_the_ones_that_the_settings_describe(folder):
     assert loads(folder)
 
 
-def test_a_missing_setting_is_not_filled_in_with_todays_default(folder):
+def test_a_missing_setting_takes_its_default(folder, model):
     settings = describe(folder)["settings"]
-    del settings["sample_rate"]
+    del settings["pipeline"]["frontend"]["sample_rate"]
     describe(folder, settings=settings)
-    assert not loads(folder)
+    assert sedjax.load(folder).detector == model.detector
 
 
 def test_strange_values_in_the_description(folder, run):

@@ -8,18 +8,21 @@ from jax import lax
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose
 
-from sedjax.networks.layers import BATCH_AXIS, ConvReluPool
+from sedjax.networks.calling import batch_norm_over
+from sedjax.networks.layers import ConvReluPool
 from sedjax.networks.patch_cnn import PatchCnn
 
 
-def random_variables(module, inputs):
+def random_variables(module, inputs, *more):
     random = np.random.default_rng(0)
 
     def draw(path, leaf):
         low = 0.5 if path[-1].key in ("var", "scale") else -0.3
         return random.uniform(low, low + 0.6, leaf.shape).astype(np.float32)
 
-    return jax.tree.map_with_path(draw, jax.eval_shape(module.init, jax.random.key(0), inputs))
+    return jax.tree.map_with_path(
+        draw, jax.eval_shape(lambda: module.init(jax.random.key(0), jnp.asarray(inputs), *more))
+    )
 
 
 def noise(*shape):
@@ -75,17 +78,18 @@ def test_the_layer_and_its_gradients_are_a_convolution_relu_and_pool(lowering, s
 
 def test_the_cnn_is_paper_as(lowering):
     cnn, patches = PatchCnn(classes=3), noise(4, 40, 52)
-    variables = random_variables(cnn, patches)
+    variables = random_variables(cnn, patches, False)
     kernels = sorted(leaf.shape for leaf in jax.tree.leaves(variables) if leaf.ndim > 1)
     assert kernels == [(5, 5, 1, 6), (5, 5, 6, 12), (840, 3)]
-    logits = jax.jit(cnn.apply)(variables, patches)
+    logits = jax.jit(partial(cnn.apply, training=False))(variables, patches)[:, 0]
     assert_allclose(logits, plain_cnn(variables, patches, training=False), atol=1e-4)
 
 
 def test_training_normalises_by_the_whole_batch_across_devices():
     cnn, patches = PatchCnn(classes=3), noise(4, 16, 18) + np.float32([0, 1, 2, 3])[:, None, None]
-    variables = random_variables(cnn, patches)
+    variables = random_variables(cnn, patches, False)
     apply = partial(cnn.apply, variables, training=True, mutable="batch_stats")
-    logits, _ = jax.pmap(apply, BATCH_AXIS)(patches.reshape(2, 2, 16, 18))
+    with batch_norm_over("devices"):
+        logits, _ = jax.pmap(apply, "devices")(patches.reshape(2, 2, 16, 18))
     expected = plain_cnn(variables, patches, training=True)
     assert_allclose(np.reshape(logits, (4, 3)), expected, atol=1e-4)

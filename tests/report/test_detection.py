@@ -90,7 +90,7 @@ def drawn(model, events, name):
 @pytest.mark.parametrize("detector", ["causal", "two-stage"])
 def test_each_lane_has_its_threshold(tone_model, detector):
     model = dataclasses.replace(
-        tone_model, detector=built_in(detector), thresholds=np.array([0, 1])
+        tone_model, detector=built_in(detector).configured().pipeline, thresholds=np.array([0, 1])
     )
     heights = [line[0, 1] for line in drawn(model, [], "threshold")]
     assert heights == pytest.approx([BASE - 1, BASE - 2 + SCORE_HEIGHT])

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 from sedjax.events import Event, Segment
+from sedjax.scenes.augmentation import Draws
 from sedjax.scenes.playback import REACH
 from sedjax.scenes.segments import draw_segment, gather_stretches
-from sedjax.scenes.tracks import Draws
 
 RATE, CROP, SPEED = 1000, 700, 1.09
 LEVELS = {"click": 1, "long": 2, "rare": 4}  # so that a sum tells which are on

@@ -8,40 +8,44 @@ from numpy.testing import assert_allclose
 
 from sedjax.events import Event, Segment
 from sedjax.io.recordings import clips_in
+from sedjax.scenes.augmentation import Augmentation
 from sedjax.scenes.playback import REACH
 from sedjax.scenes.sound_bank import DataSet, lone_clips, sound_bank
-from sedjax.scenes.tracks import Variety, draw_mixture
+from sedjax.scenes.tracks import Layout, draw_mixture
 from tests.tiny import PITCHES, RATE, noise, tone
 
 SAMPLES = 2 * RATE
 TIME = np.arange(SAMPLES)
 EBR = 3.0
-VARIETY = Variety(
+AUGMENTATION = Augmentation(
     event_chance=0.4,
     distractor_chance=0.0,
     layer_chance=0.0,
     quiet_chance=0.0,
-    ebr=(EBR, EBR),
+    cut_chance=0.0,
+    lowest_ebr=EBR,
+    highest_ebr=EBR,
     speed=1.25,
 )
-CASES = {  # the seconds of a sound, and how the variety differs
-    "usual": (0.5, {}),
-    "clicks": (0.01, {"slots": 6, "event_chance": 0.1}),
-    "long and cut": (60, {"slots": 2, "cut_chance": 0.3, "shortest_cut": 200}),
-    "runs": (0.1, {"run_chance": 0.5, "run_gaps": (100, 1000)}),
+CASES = {  # the seconds of a sound, how the augmentation differs, and the layout
+    "usual": (0.5, {}, Layout()),
+    "clicks": (0.01, {"event_chance": 0.1}, Layout(slots=6)),
+    "long and cut": (60, {"cut_chance": 0.3}, Layout(slots=2, shortest_cut=200)),
+    "runs": (0.1, {}, Layout(run_chance=0.5, run_gaps=(100, 1000))),
 }
 
 
 def drawer(case):
-    variety = dataclasses.replace(VARIETY, **CASES[case][1])
-    draw = jax.vmap(lambda key, sounds: draw_mixture(key, sounds, variety, SAMPLES), (0, None))
+    _, changes, layout = CASES[case]
+    how = dataclasses.replace(AUGMENTATION, **changes), SAMPLES, layout
+    draw = jax.vmap(lambda key, sounds: draw_mixture(key, sounds, *how), (0, None))
     return partial(jax.jit(draw), jax.random.split(jax.random.key(0), 300))
 
 
 @cache
 def drawn(case):
     """Of padded clips, over a short background that swells and fades by 20 dB."""
-    seconds, _ = CASES[case]
+    seconds, *_ = CASES[case]
     clips = {label: [np.pad(tone(hertz, seconds), RATE)] for label, hertz in PITCHES.items()}
     swelling = noise(6000) * np.float32(0.01 + 0.09 * np.hanning(6000))
     return jax.device_get(drawer(case)(sound_bank(DataSet(clips, [swelling]), RATE)))
@@ -72,7 +76,7 @@ def test_events_are_heard_over_a_background_that_is_mostly_silent():
 
 @pytest.mark.parametrize("case", ["usual", "clicks"])
 def test_events_come_as_often_as_asked(case):
-    chance = CASES[case][1].get("event_chance", VARIETY.event_chance)
+    chance = CASES[case][1].get("event_chance", AUGMENTATION.event_chance)
     assert spans(drawn(case)[2]).any(axis=2).mean() == pytest.approx(chance, rel=0.17)
 
 

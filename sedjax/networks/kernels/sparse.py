@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -13,10 +14,8 @@ def in_batches(function: Callable[[Array], Array], items: Array, valid: Array) -
     (first,) = jnp.nonzero(valid, size=len(valid) + -len(valid) % BATCH)
     filled = jnp.arange(len(first)) < valid.sum()
     batches = items[first].reshape(-1, BATCH), filled.reshape(-1, BATCH)
-
-    def skip(items: Array) -> Array:
-        """The result is never computed, but under `shard_map` it says which axes vary."""
-        return jnp.zeros_like(function(items))
-
-    results = lax.map(lambda batch: lax.cond(batch[1].any(), function, skip, batch[0]), batches)
+    empty = jnp.zeros_like(jax.eval_shape(function, batches[0][0]))
+    results = lax.map(
+        lambda batch: lax.cond(batch[1].any(), function, lambda _: empty, batch[0]), batches
+    )
     return results.reshape(-1, results.shape[-1])[jnp.cumsum(valid) - 1]

@@ -1,0 +1,94 @@
+"""How much training examples vary, and the changes that other microphones and encoders make."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Complex
+
+from sedjax.config import Auto, Checked, ranged
+from sedjax.events import amplitude
+
+DRAWS = 64
+
+Transform: TypeAlias = Callable[[Array, Array], Array]
+"""From a random key and one example's input to the network, to a changed input."""
+
+
+@dataclass(frozen=True)
+class Augmentation(Checked):
+    """Chances are from 0 to 1, and levels are dB."""
+
+    event_chance: float | Auto = ranged(None, 0.01, 1)  # for each slot of two tracks
+    distractor_chance: float = ranged(0.5, 0, 1)  # for each slot of a third
+    layer_chance: float = ranged(0.7, 0, 1)  # for each of two more backgrounds
+    quiet_chance: float | Auto = ranged(None, 0, 1)  # of a background up to 80 dB weaker still
+    cut_chance: float | Auto = ranged(None, 0, 1)  # of an event that stops early
+    lowest_ebr: float | Auto = ranged(None, -60, 120)
+    highest_ebr: float = ranged(15.0, -60, 120)
+    speed: float | Auto = ranged(None, 1, 4)  # the largest factor, faster or slower
+    equaliser_db: float | Auto = ranged(None, 0, 24)
+    transform: Transform | None = None
+
+
+class Draws:
+    """Hands out uniform numbers from one draw; a draw each would cost more than the mixing."""
+
+    def __init__(self, key: Array, shape: tuple[int, ...] = ()) -> None:
+        self._values = iter(jax.random.uniform(key, (DRAWS, *shape)))
+
+    def between(self, low: float | Array = 0.0, high: float | Array = 1.0) -> Array:
+        return low + (high - low) * next(self._values)
+
+    def chance(self, chance: float | Array) -> Array:
+        return self.between() < chance
+
+    def below(self, count: int | Array) -> Array:
+        return jnp.minimum(self.between(0, count).astype(jnp.int32), count - 1)
+
+    def factor(self, most: float | Array) -> Array:
+        return most ** self.between(-1, 1)
+
+    def mild_factor(self, most: float) -> Array:
+        """Often near 1, as pitch may be all that tells two classes apart."""
+        return self.factor(most) ** jnp.sqrt(self.between())
+
+
+def transformed(transform: Transform | None, keys: Array, inputs: Array) -> Array:
+    """A batch's `inputs` to the network, each changed with a key of its own."""
+    if transform is None:
+        return inputs
+    return jax.vmap(lambda key, rows: transform(jax.random.split(key)[0], rows))(keys, inputs)
+
+
+def equalise(
+    key: Array, spectrum: Complex[Array, "frames bins"], decibels: float
+) -> Complex[Array, "frames bins"]:
+    """Colour by a smooth random curve of about `decibels` either way, at the same total power."""
+    ripples = np.arange(1, 7)[:, None]
+    shapes = np.cos(np.pi * ripples * np.linspace(0, 1, spectrum.shape[1]) ** 0.5) / ripples**0.5
+    gains = amplitude(decibels * jax.random.uniform(key, (len(ripples),), minval=-1) @ shapes)
+    power = (spectrum.real**2 + spectrum.imag**2).sum(axis=0) + 1e-20
+    return spectrum * (gains * jnp.sqrt(power.sum() / (power @ gains**2)))
+
+
+def sharpen(draws: Draws, spectrum: Complex[Array, "frames bins"]) -> Complex[Array, "frames bins"]:
+    """Mostly, make the loud frames louder, at the same total power: drips become knocks."""
+    power = (spectrum.real**2 + spectrum.imag**2).sum(axis=1, keepdims=True) + 1e-20
+    gains = (power / power.mean()) ** jnp.maximum(draws.between(-0.3, 0.5), 0)
+    return spectrum * (gains * jnp.sqrt(power.sum() / (power * gains**2).sum()))
+
+
+def narrow(
+    draws: Draws, spectrum: Complex[Array, "frames bins"], sample_rate: int, chance: float
+) -> Complex[Array, "frames bins"]:
+    """By `chance`, empty the upper bins, as a lower sample rate or an MP3 encoder does."""
+    top = sample_rate / 2
+    usual = 8000 if top > 8000 else top / 2
+    cutoff = usual * (top / usual) ** jnp.maximum(draws.between(-0.7, 1), 0) * draws.between(0.9, 1)
+    passes = np.linspace(0, top, spectrum.shape[1]) < cutoff
+    return spectrum * (passes | ~draws.chance(chance))
