@@ -13,7 +13,7 @@ from jaxtyping import Bool, Float
 from sedjax.config import Checked, ranged
 from sedjax.detection.counting import References
 from sedjax.detection.decoders import Decoder, Onsets
-from sedjax.detection.scores import Scores
+from sedjax.detection.decoding import Scores
 from sedjax.errors import UsageError
 
 Steps = Float[Array, "batch steps outputs"]

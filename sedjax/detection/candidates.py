@@ -12,8 +12,7 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
-from sedjax.detection.decoding import Events
-from sedjax.detection.scores import Scores
+from sedjax.detection.decoding import Events, Scores
 
 FAINTEST_BEGINNING = 0.1  # that opens a candidate
 FAINTEST_ACTIVITY = 0.3

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Int, Shaped
 
-from sedjax.detection.scores import Scores
+from sedjax.detection.decoding import Scores
 
 
 class References(NamedTuple):

@@ -15,12 +15,12 @@ from sedjax.detection.counting import Marks
 from sedjax.detection.decoding import (
     Chunk,
     Events,
+    Scores,
     decode_best_class,
     decode_runs,
     no_open_event,
     run_starts,
 )
-from sedjax.detection.scores import Scores
 from sedjax.detection.windows import sliding_median
 
 Thresholds = Float[Array, " classes"]

@@ -1,9 +1,8 @@
 """A detector's parts, put together as pure functions from audio to events."""
 
 import dataclasses
-import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -20,7 +19,7 @@ from sedjax import config
 from sedjax.config import Auto, ranged
 from sedjax.detection.counting import Marks
 from sedjax.detection.decoders import Decoder, Runs
-from sedjax.detection.scores import Scores
+from sedjax.detection.decoding import Scores
 from sedjax.detectors.protocol import Selecting, Tree, Weights, features_of
 from sedjax.errors import UsageError
 from sedjax.events import frames_to_samples, samples_to_seconds, seconds_to_samples
@@ -32,14 +31,22 @@ from sedjax.features.frontends import (
     MelSpectrogram,
     Preprocessor,
     Spectrogram,
+    as_front_end,
 )
-from sedjax.networks.calling import Masked, Streaming, batch_norm_over, in_windows, window_advance
+from sedjax.networks.calling import (
+    Masked,
+    Streaming,
+    apply_network,
+    as_network,
+    in_windows,
+    init_network,
+    window_advance,
+)
 from sedjax.networks.layers import map_valid
 from sedjax.networks.stream_net import StreamNet
 
-EXAMPLES = "examples"  # the mapped axis of a batch, for a network that takes one example
 USUAL_ROWS = 256  # in a plain network's window
-LONG_FACTOR = 32
+LONG_FACTOR = 32  # on a window, to measure by how much a network shortens it
 ROW_MULTIPLE = 16  # so that pooling by two, again and again, leaves nothing over
 
 
@@ -69,8 +76,8 @@ class Pipeline:
 
     def __post_init__(self) -> None:
         config.check_ranges(self)
-        object.__setattr__(self, "frontend", _front_end(self.frontend))
-        object.__setattr__(self, "network", _network(self.network))
+        object.__setattr__(self, "frontend", as_front_end(self.frontend))
+        object.__setattr__(self, "network", as_network(self.network))
         if self.preprocessor is None:
             usual = LogContrast() if isinstance(self.frontend, Spectrogram) else Preprocessor()
             object.__setattr__(self, "preprocessor", usual)
@@ -269,14 +276,9 @@ class Pipeline:
     def init(self, key: Array) -> Weights:
         """Untrained weights, for a pipeline that is `configured` and made `for_classes`."""
         rows, parts = self._init_inputs(jax.random.fold_in(key, 1), self.window_rows)
-        mask = jnp.ones(rows.shape[:2], bool)
-        inputs: tuple[Any, ...] = (rows[0], False) if self.is_plain else (rows[0], False, mask[0])
-        if not self.is_plain and self.module.takes_batches:
-            inputs = rows, False, mask
         keys = [key, *jax.random.split(key, self.members - 1)]
         for part, own in zip(self.networks, keys, strict=True):
-            variables = self.module.init(own, *inputs)
-            parts[part] = {name: each for name, each in variables.items() if not _is_sown(each)}
+            parts[part] = init_network(self.module, own, rows)
         params = {part: each.pop("params") for part, each in parts.items() if "params" in each}
         return Weights(params, {part: each for part, each in parts.items() if each})
 
@@ -320,31 +322,10 @@ class Pipeline:
         each, statistics = [], dict[str, Tree]()
         for number, part in enumerate(self.networks):
             own = None if keys is None else jax.vmap(partial(jax.random.fold_in, data=number))(keys)
-            logits, updated = self._apply(weights.of(part), rows, mask, own)
+            logits, updated = apply_network(self.module, weights.of(part), rows, mask, own)
             each.append(logits.astype(jnp.float32))
             statistics |= {part: updated} if updated else {}
         return jnp.stack(each), statistics
-
-    def _apply(self, variables: Tree, rows: Array, mask: Array | None, keys: Array | None) -> Any:
-        training, mutable = keys is not None, [name for name in variables if name != "params"]
-        apply = partial(self.module.apply, variables, mutable=mutable)
-        if not self.is_plain and self.module.takes_batches:
-            return apply(rows, training, mask, keys)
-
-        def of_one(rows: Array, mask: Array | None, key: Array | None) -> Any:
-            rngs: Any = None if key is None else {"params": key}  # Flax's default for any stream
-            if self.is_plain:
-                rows = rows.reshape(len(rows), -1)
-                rows = rows if mask is None else jnp.where(mask[:, None], rows, 0)
-                return apply(rows, training, rngs=rngs)
-            return apply(rows, training, mask, rngs=rngs)
-
-        if len(rows) == 1 and not training:
-            logits, updated = of_one(rows[0], None if mask is None else mask[0], None)
-            return logits[None], updated
-        with batch_norm_over(EXAMPLES):
-            logits, updated = jax.vmap(of_one, axis_name=EXAMPLES)(rows, mask, keys)
-        return logits, jax.tree.map(lambda leaf: leaf[0], updated)
 
     def scores(
         self,
@@ -413,50 +394,6 @@ class Pipeline:
     def marks(self, scores: Scores, thresholds: Float[Array, " classes"]) -> Marks:
         """The detections that a sweep counts, and when each could be known."""
         return self.decoder.marks(scores, thresholds, self.wait)
-
-
-def _front_end(given: Any) -> nn.Module:
-    frontend = given() if isinstance(given, type | partial) else given
-    try:
-        if not isinstance(frontend, Spectrogram):
-            for name in ("sample_rate", "window", "hop"):
-                config.check_range(name, getattr(frontend, name), 1, 10**6, whole=True)
-    except AttributeError as error:
-        raise UsageError(f"a front end states its sample_rate, window and hop: {error}") from None
-    if not isinstance(frontend, nn.Module):
-        raise UsageError(f"a front end must be a Flax module, not {frontend!r}")
-    return _static(frontend)
-
-
-def _network(given: nn.Module | Callable[..., nn.Module]) -> nn.Module:
-    """An instance, whose fields are then settings. Its `classes` are set when they are known."""
-    try:
-        network = given if isinstance(given, nn.Module) else given(classes=0)
-        inspect.signature(network.__call__).bind_partial("features", "training")
-        return _static(network.clone(classes=network.classes))
-    except (TypeError, AttributeError) as error:
-        raise UsageError(
-            "a network must be a Flax module with a field `classes` and a value for each other "
-            f"field, which is called with (features, training) by position: {error}"
-        ) from None
-
-
-def _static(module: nn.Module) -> nn.Module:
-    """Refused now, and not by `jit` when training is over."""
-    try:
-        hash(module := config.hashable(module))
-    except TypeError:
-        raise UsageError(
-            f"{type(module).__name__} has a field that cannot be hashed, such as a dict or an "
-            "array; give a tuple, or make it inside the module"
-        ) from None
-    return module
-
-
-def _is_sown(collection: Tree) -> bool:
-    """`sow` lengthens a tuple at each call, so that is no state to keep."""
-    leaves = jax.tree.leaves(collection, lambda node: isinstance(node, tuple))
-    return any(isinstance(leaf, tuple) for leaf in leaves)
 
 
 @partial(jax.jit, static_argnames="pipeline")

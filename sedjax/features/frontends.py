@@ -1,20 +1,23 @@
 """Front ends, from a waveform to frames, and preprocessors, from those to a network's input."""
 
 import math
-from typing import ClassVar, NamedTuple
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Complex, Float
 
-from sedjax.config import Auto, check_rules, ranged
+from sedjax.config import Auto, check_range, check_rules, ranged
+from sedjax.errors import UsageError
 from sedjax.events import frames_to_samples, seconds_to_samples
 from sedjax.features import level
 from sedjax.features.bands import linear_bands, magnitude, project
 from sedjax.features.fourier import Framing, transform
 from sedjax.features.mel import MelSettings, mel_means
-from sedjax.networks.calling import Part
+from sedjax.networks.calling import Part, as_static
 
 RATES = (4000, 8000, 16_000, 32_000, 48_000, 96_000, 192_000, 384_000)
 
@@ -134,6 +137,19 @@ class MelSpectrogram(Spectrogram):
         window, hop, fft = self.framing.window, self.framing.hop, self.framing.fft
         mel = MelSettings(self.sample_rate, window, hop, fft, self.bands, self.sample_rate / fft)
         return project(spectrum, mel_means(mel))
+
+
+def as_front_end(given: Any) -> nn.Module:
+    frontend = given() if isinstance(given, type | partial) else given
+    try:
+        if not isinstance(frontend, Spectrogram):
+            for name in ("sample_rate", "window", "hop"):
+                check_range(name, getattr(frontend, name), 1, 10**6, whole=True)
+    except AttributeError as error:
+        raise UsageError(f"a front end states its sample_rate, window and hop: {error}") from None
+    if not isinstance(frontend, nn.Module):
+        raise UsageError(f"a front end must be a Flax module, not {frontend!r}")
+    return as_static(frontend)
 
 
 class Grid(NamedTuple):

@@ -14,8 +14,7 @@ from jax import Array, lax
 
 from sedjax import devices
 from sedjax.detection.decoders import Decoder
-from sedjax.detection.decoding import Chunk, Events
-from sedjax.detection.scores import Scores
+from sedjax.detection.decoding import Chunk, Events, Scores
 from sedjax.detectors.pipeline import Pipeline, score_audio
 from sedjax.detectors.protocol import Tree, Weights
 from sedjax.errors import SedjaxError

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from sedjax.detection.decoding import Events
-from sedjax.detection.scores import Scores
+from sedjax.detection.decoding import Events, Scores
 from sedjax.events import samples_to_seconds
 from sedjax.inference.chunks import Window
 

@@ -20,9 +20,8 @@ from jaxtyping import Float
 from sedjax import config, trees
 from sedjax.config import check_range
 from sedjax.detection.counting import References
-from sedjax.detection.decoding import Events, Update
+from sedjax.detection.decoding import Events, Scores, Update
 from sedjax.detection.losses import event_arrays
-from sedjax.detection.scores import Scores
 from sedjax.detectors import streaming
 from sedjax.detectors.pipeline import Pipeline, score_audio
 from sedjax.detectors.protocol import Tree, Weights

@@ -4,9 +4,11 @@ A plain network is any Flax module from `(features, training)` to logits. It see
 time, always of the length that it trained on.
 """
 
+import inspect
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, ClassVar, Literal, Protocol, TypeAlias, runtime_checkable
+from functools import partial
+from typing import Any, ClassVar, Literal, Protocol, TypeAlias, cast, runtime_checkable
 
 import flax.linen as nn
 import jax
@@ -14,9 +16,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float
 
-from sedjax.config import check_ranges
+from sedjax.config import check_ranges, hashable
+from sedjax.errors import UsageError
 
 DType: TypeAlias = Literal["float32", "bfloat16"]  # that a network computes in
+EXAMPLES = "examples"  # the mapped axis of a batch, for a network that takes one example
 MEMORY = "memory"  # the collection in which a stream keeps what each layer has seen
 
 
@@ -81,6 +85,75 @@ class Extend(nn.Module):
         return extended
 
 
+def as_network(given: nn.Module | Callable[..., nn.Module]) -> nn.Module:
+    """An instance, whose fields are then settings. Its `classes` are set when they are known."""
+    try:
+        network = given if isinstance(given, nn.Module) else given(classes=0)
+        inspect.signature(network.__call__).bind_partial("features", "training")
+        return as_static(network.clone(classes=network.classes))
+    except (TypeError, AttributeError) as error:
+        raise UsageError(
+            "a network must be a Flax module with a field `classes` and a value for each other "
+            f"field, which is called with (features, training) by position: {error}"
+        ) from None
+
+
+def as_static(module: nn.Module) -> nn.Module:
+    """Refused now, and not by `jit` when training is over."""
+    try:
+        hash(module := hashable(module))
+    except TypeError:
+        raise UsageError(
+            f"{type(module).__name__} has a field that cannot be hashed, such as a dict or an "
+            "array; give a tuple, or make it inside the module"
+        ) from None
+    return module
+
+
+def init_network(network: Any, key: Array, rows: Float[Array, "1 rows *width"]) -> dict[str, Any]:
+    """Its variables, by their collections."""
+    mask, inputs = jnp.ones(rows.shape[:2], bool), [rows[0], False]
+    if isinstance(network, Masked):
+        inputs = [rows, False, mask] if network.takes_batches else [*inputs, mask[0]]
+    variables = cast(nn.Module, network).init(key, *inputs)
+    return {name: each for name, each in variables.items() if not _is_sown(each)}
+
+
+def _is_sown(collection: Any) -> bool:
+    """`sow` lengthens a tuple at each call, so that is no state to keep."""
+    leaves = jax.tree.leaves(collection, lambda node: isinstance(node, tuple))
+    return any(isinstance(leaf, tuple) for leaf in leaves)
+
+
+def apply_network(
+    network: Any, variables: Any, rows: Array, mask: Array | None, keys: Array | None
+) -> tuple[Float[Array, "batch steps outputs"], dict[str, Any]]:
+    """A batch's logits, and the new statistics. With a key for each example, it trains."""
+    training, mutable = keys is not None, [name for name in variables if name != "params"]
+    apply, is_masked = (
+        partial(network.apply, variables, mutable=mutable),
+        isinstance(network, Masked),
+    )
+    if is_masked and network.takes_batches:
+        return apply(rows, training, mask, keys)
+
+    def of_one(rows: Array, mask: Array | None, key: Array | None) -> Any:
+        rngs = None if key is None else {"params": key}  # Flax's default for any stream
+        if is_masked:
+            return apply(rows, training, mask, rngs=rngs)
+        rows = rows.reshape(len(rows), -1)
+        return apply(
+            rows if mask is None else jnp.where(mask[:, None], rows, 0), training, rngs=rngs
+        )
+
+    if len(rows) == 1 and not training:
+        logits, updated = of_one(rows[0], None if mask is None else mask[0], None)
+        return logits[None], updated
+    with batch_norm_over(EXAMPLES):
+        logits, updated = jax.vmap(of_one, axis_name=EXAMPLES)(rows, mask, keys)
+    return logits, jax.tree.map(lambda leaf: leaf[0], updated)
+
+
 def batch_norm_over(axis: str) -> AbstractContextManager[Any]:
     """Within this, every `BatchNorm` also averages over the mapped `axis`.
 
@@ -118,10 +191,7 @@ def in_windows(
     latest = jnp.maximum(mask[::rows_per_step].sum() - size, 0)
     firsts = jnp.minimum(advance * jnp.arange(count), latest)
     padded = jnp.pad(features, ((0, window), (0, 0)))
-    logits = network(
-        jax.vmap(lambda first: lax.dynamic_slice_in_dim(padded, first * rows_per_step, window))(
-            firsts
-        )
-    )
+    cut = partial(lax.dynamic_slice_in_dim, padded, slice_size=window)
+    logits = network(jax.vmap(cut)(firsts * rows_per_step))
     nearest = jnp.clip((steps - (size - advance) // 2) // advance, 0, count - 1)
     return logits[nearest, jnp.minimum(steps - firsts[nearest], size - 1)]

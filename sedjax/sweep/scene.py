@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Int, Integer
 
 from sedjax.detection.counting import References, matched_steps
-from sedjax.detection.scores import Scores
+from sedjax.detection.decoding import Scores
 from sedjax.detectors.pipeline import Pipeline
 from sedjax.detectors.protocol import Weights, features_of
 from sedjax.events import frames_to_samples, seconds_to_samples

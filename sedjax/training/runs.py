@@ -177,19 +177,7 @@ def train(
     named |= {"label_column": label_column, "ignore": list(ignore) or None, "seed": seed}
     inputs: Any = {name: getattr(run, name) if own is None else own for name, own in named.items()}
     parts = {"loss": loss, "optimiser": optimiser, "augmentation": augmentation}
-    try:
-        detector = built_in(run.detector or DEFAULT) if detector is None else detector
-        detector = as_detector(detector).with_parts(**{k: v for k, v in parts.items() if v})
-        check_kinds(run.parts, kinds_of(detector))
-        layers = [
-            detector.preset(preset or run.preset or STANDARD),
-            by_path(detector, run.settings),
-        ]
-    except UsageError as error:
-        raise UsageError(f"{config}: {error}" if config else str(error)) from None
-    detector = _changed(
-        detector, [*layers, detector.preset(preset) if preset else {}, settings or {}]
-    )
+    detector = _asked_for(run, config, detector, parts, preset, settings or {})
     check_range("seed", inputs["seed"], 0, MAX_SEED, whole=True)
     check_label_options(inputs["labels"], inputs["label_column"], inputs["ignore"])
     if inputs["data"] is None:
@@ -221,6 +209,26 @@ def train(
             model.save(folder)
             checkpoints.discard()
     return model
+
+
+def _asked_for(
+    run: RunConfig,
+    config: PathLike | None,
+    given: AnyDetector | None,
+    parts: Mapping[str, Any],
+    preset: str | None,
+    settings: Mapping[str, Any],
+) -> Detector:
+    """The arguments win over the `config`, and in each, settings win over the preset."""
+    try:
+        detector = as_detector(built_in(run.detector or DEFAULT) if given is None else given)
+        detector = detector.with_parts(**{name: part for name, part in parts.items() if part})
+        check_kinds(run.parts, kinds_of(detector))
+        usual = detector.preset(preset or run.preset or STANDARD)
+        stated = by_path(detector, run.settings)
+    except UsageError as error:
+        raise UsageError(f"{config}: {error}" if config else str(error)) from None
+    return _changed(detector, [usual, stated, usual if preset else {}, settings])
 
 
 def _described(inputs: Mapping[str, Any], then: Mapping[Any, str]) -> tuple[Origin, dict[str, Any]]:

@@ -14,7 +14,7 @@ from sedjax.detection.candidates import (
     follow,
     no_candidates,
 )
-from sedjax.detection.scores import Scores
+from sedjax.detection.decoding import Scores
 
 PACE, STEPS = Pace(step=10, beginning=3, gap=4, patience=20, support=0.1), 200
 

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from sedjax.detection.decoding import Chunk, decode_best_class, no_open_event
-from sedjax.detection.scores import Scores
+from sedjax.detection.decoding import Chunk, Scores, decode_best_class, no_open_event
 
 STEPS = 24
 THRESHOLDS = np.float32([0.5, 0.25, 0.75])

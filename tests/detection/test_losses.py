@@ -7,8 +7,8 @@ from scipy.special import log_expit, log_softmax
 
 from sedjax import Event
 from sedjax.detection.decoders import BestClass, Onsets, Runs
+from sedjax.detection.decoding import Scores
 from sedjax.detection.losses import event_arrays
-from sedjax.detection.scores import Scores
 from sedjax.errors import UsageError
 from sedjax.losses import detection_loss
 

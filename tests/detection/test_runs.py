@@ -4,8 +4,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import ndimage
 
-from sedjax.detection.decoding import Chunk, decode_runs, no_open_event, run_starts
-from sedjax.detection.scores import Scores
+from sedjax.detection.decoding import Chunk, Scores, decode_runs, no_open_event, run_starts
 from sedjax.detection.windows import sliding_median
 from tests.tiny import noise
 

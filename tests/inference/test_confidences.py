@@ -7,8 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import sedjax
-from sedjax.detection.decoding import Events
-from sedjax.detection.scores import Scores
+from sedjax.detection.decoding import Events, Scores
 from sedjax.inference import confidences
 from sedjax.inference.chunks import Window
 from tests import tiny, tiny_causal

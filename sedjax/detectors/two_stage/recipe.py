@@ -70,18 +70,14 @@ class TwoStageRecipe(Checked):
 
     def phases(self, pipeline: Pipeline, data_set: DataSet) -> Sequence[Phase]:
         sounds, denoiser = sound_bank(data_set, pipeline.sample_rate), pipeline.preprocessor
+        others = ("frontend", *pipeline.networks)
         plan: list[tuple[str, Any, int, tuple[str, ...]]] = [
-            (
-                "denoiser",
-                self._denoiser_loss,
-                self.denoiser_steps,
-                ("frontend", *pipeline.networks),
-            ),
+            ("denoiser", self._denoiser_loss, self.denoiser_steps, others),
             ("detector", self._detector_loss, self.detector_steps, ("preprocessor",)),
             ("joint", self._joint_loss, self.joint_steps, ()),
         ]
         if not (isinstance(denoiser, Denoising) and denoiser.denoises):
-            plan = [("detector", self._plain_loss, self.detector_steps + self.joint_steps, ())]
+            plan = [("detector", self._detector_loss, self.detector_steps + self.joint_steps, ())]
         return [
             Phase(
                 name=name,
@@ -123,8 +119,14 @@ class TwoStageRecipe(Checked):
     def _detector_loss(
         self, pipeline: Pipeline, weights: Weights, batch: Example, by: Array | None = None
     ) -> tuple[Array, Tree]:
-        rows = pipeline.preprocess(weights, *_inputs(pipeline, weights, batch), by, method="masked")
-        return self._of_rows(pipeline, weights, batch, rows)
+        inputs = _inputs(pipeline, weights, batch)
+        if isinstance(pipeline.preprocessor, Denoising):
+            rows = pipeline.preprocess(weights, *inputs, by, method="masked")
+        else:
+            rows = pipeline.preprocess(weights, *inputs)
+        rows = transformed(self.augmentation.transform, batch.key, rows)
+        logits, statistics = pipeline.logits(weights, rows, keys=batch.key)
+        return losses.weighted_mean(self.loss, logits, batch.targets, batch.weights), statistics
 
     def _joint_loss(
         self, pipeline: Pipeline, weights: Weights, batch: Example
@@ -132,19 +134,6 @@ class TwoStageRecipe(Checked):
         spectral_mask, error = _denoised(pipeline, weights, batch)
         loss, statistics = self._detector_loss(pipeline, weights, batch, spectral_mask)
         return loss + self.denoise_weight * error, statistics
-
-    def _plain_loss(
-        self, pipeline: Pipeline, weights: Weights, batch: Example
-    ) -> tuple[Array, Tree]:
-        rows = pipeline.preprocess(weights, *_inputs(pipeline, weights, batch))
-        return self._of_rows(pipeline, weights, batch, rows)
-
-    def _of_rows(
-        self, pipeline: Pipeline, weights: Weights, batch: Example, rows: Array
-    ) -> tuple[Array, Tree]:
-        rows = transformed(self.augmentation.transform, batch.key, rows)
-        logits, statistics = pipeline.logits(weights, rows, keys=batch.key)
-        return losses.weighted_mean(self.loss, logits, batch.targets, batch.weights), statistics
 
 
 def _inputs(pipeline: Pipeline, weights: Weights, batch: Example) -> tuple[Any, ...]:
