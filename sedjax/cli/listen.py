@@ -14,7 +14,6 @@ import typer
 from sedjax.cli import options
 from sedjax.cli.console import say
 from sedjax.cli.runtime import answer_at_once, start_jax
-from sedjax.config import check_range
 from sedjax.errors import UsageError
 
 if TYPE_CHECKING:
@@ -43,6 +42,7 @@ def listen(
     common, named = options.thresholds(threshold)
     start_jax(spread_over_cores=False)
     answer_at_once()
+    from sedjax.config import check_range
     from sedjax.inference.loading import load
     from sedjax.inference.streams import Listener
     from sedjax.io import live

@@ -50,3 +50,8 @@ def test_cut_short_cache_entries_heal_in_silence(tmp_path):
     run()
     assert min(cut.stat().st_size, empty.stat().st_size) > 100
     assert sound.stat().st_mtime_ns == written
+
+
+def test_help_imports_no_array_library():
+    program = "import sys; sys.modules['numpy'] = None; from sedjax.cli import main; main()"
+    assert b"detect" in subprocess.check_output([sys.executable, "-c", program, "--help"])
