@@ -7,7 +7,7 @@ it, such as `pipeline.network.layers`.
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from numbers import Integral, Real
@@ -174,6 +174,10 @@ def flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def paths_of(part: Any, key: str) -> list[str]:
     """The settings that `key` may mean. It ends with their name, and may leave out any part's."""
+    return _matching([path for path, _, value in walk(part) if _is_plain(value)], key)
+
+
+def _matching(paths: Collection[str], key: str) -> list[str]:
     *parts, name = key.split(".")
 
     def fits(path: str) -> bool:
@@ -181,8 +185,7 @@ def paths_of(part: Any, key: str) -> list[str]:
         remaining = iter(names)
         return last == name and all(each in remaining for each in parts)
 
-    paths = [path for path, _, value in walk(part) if _is_plain(value) and fits(path)]
-    return [key] if key in paths else paths
+    return [key] if key in paths else list(filter(fits, paths))
 
 
 def by_path(part: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -190,7 +193,7 @@ def by_path(part: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
     fields = {path: (field, value) for path, field, value in walk(part) if _is_plain(value)}
     changes = {}
     for key, value in flattened(settings).items():
-        paths = paths_of(part, key)
+        paths = _matching(fields, key)
         if len(paths) > 1:
             raise UsageError(f"{key} may be {' or '.join(paths)}; name its part")
         if not paths:
