@@ -94,7 +94,7 @@ class Detector:
         detector = self
         if _ranged(self, given=False).keys() - NEED_NO_STATISTICS:
             sounds = measure() or USUAL_SOUNDS
-            for choose in (_by_variety, _framing, _timing):
+            for choose in (_by_spread, _framing, _timing):
                 chosen, unset = choose(sounds, detector), _ranged(detector, given=False)
                 changes = {unset[name]: chosen[name] for name in unset.keys() & chosen.keys()}
                 detector = config.with_settings(detector, changes)
@@ -111,7 +111,7 @@ def _ranged(detector: Detector, given: bool) -> dict[str, Any]:
     }
 
 
-def _by_variety(sounds: DataStatistics, detector: Detector) -> dict[str, Any]:
+def _by_spread(sounds: DataStatistics, detector: Detector) -> dict[str, Any]:
     spread = np.mean(SPREAD_DB) if sounds.spread is None else sounds.spread
     return {
         name: round(float(np.interp(spread, SPREAD_DB, ends)), 2)

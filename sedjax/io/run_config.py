@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from os.path import expanduser  # unlike `Path.home`, it does not fail where a user has none
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -36,10 +37,8 @@ class RunConfig(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
 def stored_paths(inputs: Mapping[str, Any]) -> dict[str, str]:
     """Of the inputs that are paths. `~` stands for the home folder, so that it names nobody."""
     paths = {role: each for role, each in inputs.items() if isinstance(each, str | os.PathLike)}
-    home, whole = (
-        Path.home().resolve(),
-        {role: Path(each).resolve() for role, each in paths.items()},
-    )
+    whole = {role: Path(each).resolve() for role, each in paths.items()}
+    home = Path(expanduser("~")).resolve()
     return {
         role: str("~" / path.relative_to(home) if path.is_relative_to(home) else path)
         for role, path in whole.items()
@@ -67,7 +66,7 @@ def read_config(path: Path) -> RunConfig:
         except (yaml.YAMLError, RecursionError) as error:
             raise UsageError(f"{path}: is not YAML: {' '.join(str(error).split())}") from None
     named = {role: each for role in PATHS if (each := getattr(config, role)) is not None}
-    whole = {role: str(path.parent / os.path.expanduser(each)) for role, each in named.items()}  # noqa: PTH111
+    whole = {role: str(path.parent / expanduser(each)) for role, each in named.items()}
     return msgspec.structs.replace(config, **whole)
 
 

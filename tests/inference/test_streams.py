@@ -36,7 +36,7 @@ def model(causal_model):
             "members": 2,
         },
     ],
-    ids=["no look-ahead, a short window", "the most look-ahead, a long window, a committee"],
+    ids=["no look-ahead, a short window", "the most look-ahead, a long window, an ensemble"],
 )
 def restless(request):
     """Untrained, so that it finds events all the time, and every score matters."""
