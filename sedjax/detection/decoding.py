@@ -28,9 +28,9 @@ class Scores:
     starts: Int[Array, "*batch steps"]
     ends: Int[Array, "*batch steps"]
     sample_rate: int = field(metadata={"static": True})
-    step_samples: int = field(default=1, metadata={"static": True})  # of steps that abut
     beginnings: Float[Array, "*batch steps classes"] | None = None  # that an event has just begun
     onset_logits: Float[Array, "*batch steps classes"] | None = None
+    step_samples: int = field(default=1, metadata={"static": True})  # of steps that abut
 
     @property
     def times(self) -> Float[Array, "*batch steps"]:

@@ -388,8 +388,9 @@ class Pipeline:
 
     def scored(self, logits: Array, valid: Array, at: Array, starts: Array, ends: Array) -> Scores:
         """The decoder's reading of the logits of steps that lie `at` these samples."""
-        times = at, starts, ends, self.sample_rate, self.step_samples
-        return self.decoder.scored(Scores(logits, logits, valid, *times))
+        times = at, starts, ends, self.sample_rate
+        scores = Scores(logits, logits, valid, *times, step_samples=self.step_samples)
+        return self.decoder.scored(scores)
 
     def marks(self, scores: Scores, thresholds: Float[Array, " classes"]) -> Marks:
         """The detections that a sweep counts, and when each could be known."""
