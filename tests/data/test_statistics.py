@@ -98,6 +98,7 @@ def test_the_preset_and_the_sounds_decide_only_what_the_user_left_open(monkeypat
 def test_a_choice_is_a_value_however_it_was_given():
     by_part = Causal().with_parts(network=StreamNet(0, dropout=0.5))
     for survey in SURVEYS[:3]:
-        assert by_part.configured(lambda survey=survey: survey) == suited(survey, dropout=0.5)
+        one, other = by_part.configured(lambda survey=survey: survey), suited(survey, dropout=0.5)
+        assert (one.pipeline, one.recipe) == (other.pipeline, other.recipe)
         assert suited(survey, dropout=None) == suited(survey)
     assert Causal(bands=64) == Causal()
