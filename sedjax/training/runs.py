@@ -123,6 +123,7 @@ def prepare(
     seed: int = 0,
 ) -> Setup:
     """All that `train` does before its first step, for a loop of one's own."""
+    _check_options(seed, labels, label_column, ignore)
     detector = as_detector(detector)
     detector = _changed(detector, [detector.preset(preset), settings or {}])
     sounds = Sounds(data, validation, labels, label_column, ignore)
@@ -136,6 +137,13 @@ def prepare(
     if pipeline.classes == 1 and pipeline.decoder.closed_set:
         logger.warning("with one class, any sound may be taken for it; add a class of other sounds")
     return Setup(pipeline, detector.recipe, data_set, held_out, seed)
+
+
+def _check_options(
+    seed: int, labels: PathLike | None, label_column: str | None, ignore: Collection[str]
+) -> None:
+    check_range("seed", seed, 0, MAX_SEED, whole=True)
+    check_label_options(labels, label_column, ignore)
 
 
 def _changed(detector: Detector, layers: Sequence[Mapping[str, Any]]) -> Detector:
@@ -178,8 +186,7 @@ def train(
     inputs: Any = {name: getattr(run, name) if own is None else own for name, own in named.items()}
     parts = {"loss": loss, "optimiser": optimiser, "augmentation": augmentation}
     detector = _asked_for(run, config, detector, parts, preset, settings or {})
-    check_range("seed", inputs["seed"], 0, MAX_SEED, whole=True)
-    check_label_options(inputs["labels"], inputs["label_column"], inputs["ignore"])
+    _check_options(inputs["seed"], inputs["labels"], inputs["label_column"], inputs["ignore"])
     if inputs["data"] is None:
         raise UsageError(
             "give the sounds to train on" + (f"; {config} names none" if config else "")
@@ -262,8 +269,7 @@ def calibrate(
 
     With `out`, it is saved there.
     """
-    check_range("seed", seed, 0, MAX_SEED, whole=True)
-    check_label_options(labels, label_column, ignore)
+    _check_options(seed, labels, label_column, ignore)
     if false_alarms_per_hour is not None:
         check_range("the false alarms an hour", false_alarms_per_hour, 0, 10**6)
         if labels is None and backgrounds is None:

@@ -149,3 +149,10 @@ def test_resume_needs_a_folder_and_labels_need_recordings(tone_folders):
         train(tone_folders, resume=True)
     with pytest.raises(UsageError, match="labels"):
         train({"low": [tone_folders / "low/0.wav"]}, labels="labels.tsv")
+
+
+@pytest.mark.parametrize(("name", "value"), [("seed", -1), ("ignore", ["unsure"])])
+def test_prepare_refuses_the_options_that_train_refuses(tone_folders, name, value):
+    for function in (sedjax.train, sedjax.training.prepare):
+        with pytest.raises(UsageError, match=name):
+            function(tone_folders, detector=DETECTOR, **{name: value})
