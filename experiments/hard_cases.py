@@ -135,8 +135,12 @@ def recalls(
     model: sedjax.Model, clips: Path, backgrounds: Path | None, uses: int, listen: bool = False
 ) -> dict[str, float]:
     rate = model.sample_rate
-    sounds = split_at_pauses(sedjax.read_clips(clips, rate), rate)
-    noises = read_backgrounds(backgrounds, rate) if backgrounds else coloured_noises(rate, seed=2)
+    sounds = split_at_pauses(sedjax.read_clips(clips, rate), model.detector.scale.second)
+    noises = (
+        read_backgrounds(backgrounds, rate)
+        if backgrounds
+        else coloured_noises(model.detector.scale, seed=2)
+    )
     events_in = listened(model) if listen else lambda audio: model.detect(audio, rate)
     shares: dict[str, list[float]] = {}
     for each in cases(sounds, noises, rate, uses):

@@ -3,12 +3,17 @@
 Times are seconds and intervals are half-open. Frame `i` is centred on sample `i * hop`.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 Position = TypeVar("Position", bound=Any)  # a number, or a NumPy or JAX array of them
 
 QUIETEST = 1e-9  # an STFT magnitude far under 24-bit rounding's, which keeps logarithms finite
+
+
+Band: TypeAlias = tuple[float, float]
+"""The lowest and the highest frequency, in hertz."""
 
 
 class Event(NamedTuple):
@@ -42,8 +47,10 @@ class DataStatistics(NamedTuple):
     """What a sample of each class's sounds is like."""
 
     sample_rate: int  # the highest of the classes' usual ones
-    hertz: float  # under which every class has a fair part of its energy
+    band: Band | None  # in which they stand out from their backgrounds
+    core: Band  # from the lowest class's middle, to where every class has most of what stands out
     seconds: list[float]  # each class's median length
+    gap: float  # seconds between onsets of one class that come close together
     spread: float | None  # dB between a sound's spectrum and the nearest of its class, as a rule
 
 
@@ -70,3 +77,9 @@ def samples_to_frames(samples: Position, hop: int) -> Position:
 def amplitude(decibels: Any) -> Any:
     """The factor on a sound that changes its level by so much."""
     return 10 ** (decibels / 20)
+
+
+def rounded_up(value: float, digits: int) -> float:
+    """To so many significant digits, whatever its scale."""
+    places = digits - 1 - math.floor(math.log10(value))
+    return round(math.ceil(round(value * 10**places, 6)) / 10**places, places)

@@ -34,6 +34,10 @@ def train(
         Path | None,
         typer.Option(metavar="DATA", help="Choose the thresholds on these, not on held-out clips."),
     ] = None,
+    band: Annotated[
+        str | None,
+        typer.Option(metavar="LOW,HIGH", help="Hertz to listen between; else the sounds decide."),
+    ] = None,
     preset: Annotated[
         str | None,
         typer.Option(metavar="quick|standard|paper", help="Sizes and steps; standard by default."),
@@ -55,6 +59,7 @@ def train(
 ) -> None:
     """Train a model on example sounds."""
     settings = dict(_setting(text) for text in changes or [])
+    hertz = None if band is None else _band(band)
     start_jax()
     join_hosts()
     from sedjax import devices, training
@@ -69,6 +74,7 @@ def train(
             ignore=ignore or (),
             backgrounds=backgrounds,
             validation=validation,
+            band=hertz,
             preset=preset,
             settings=settings,
             seed=seed,
@@ -81,6 +87,13 @@ def train(
         return
     say(validation_report(model))
     say(f"wrote {out}")
+
+
+def _band(text: str) -> tuple[float, float]:
+    low, *high = options.numbers("--band", text)
+    if len(high) != 1 or not 0 <= low < high[0]:
+        raise UsageError(f"--band takes LOW,HIGH in hertz, with the lower first, not {text!r}")
+    return low, high[0]
 
 
 def _setting(text: str) -> tuple[str, str]:

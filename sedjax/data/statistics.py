@@ -1,83 +1,224 @@
 """Measure a sample of the sounds, at their own rates, before a detector's settings are fixed."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from sedjax.data import contrast
 from sedjax.errors import SedjaxError
-from sedjax.events import DataStatistics, Event, samples_to_seconds
+from sedjax.events import Band, DataStatistics, Event, samples_to_seconds, seconds_to_samples
 from sedjax.io.audio import Source
-from sedjax.io.recordings import Labelled, cut
+from sedjax.io.recordings import Labelled, cut, onset_gaps
 from sedjax.scenes.bank import event_spans
+from sedjax.scenes.scale import Scale
 
-SOUNDS = 12  # of each class
-LONGEST_SECONDS = 30.0
-FAIR_PART = 0.25  # of a sound's energy
+SOUNDS = 12  # of each class's clips, and twice as many of its labelled events
+LONGEST = 2**21  # samples of a clip, and of an event with its surroundings
+SURROUNDINGS = 6  # an event's lengths either side of it
+CLIP_FRAMES = 16
+CLIP_CLEAR_DB = 6  # a steady sound stands out from its own quiet moments by less
+SHARES = 0.02, 1 / 2, 2 / 3, 0.98  # of a class's salience: its band's ends, its middle and its core
+CLOSE = 10  # percent of the gaps between onsets
+POINT_LENGTHS = 2 ** np.arange(4, 17)  # samples
 SPECTRUM_SAMPLES = 2**16
-
-Sample = tuple[str, np.ndarray, int]  # a class, one event's samples and their rate
-
-
-def clip_statistics(clips: Mapping[str, Sequence[Source]]) -> DataStatistics | None:
-    def samples() -> Iterator[Sample]:
-        for label, sources in clips.items():
-            for source in sources[:: -(-len(sources) // SOUNDS) or 1]:
-                for sound in _sounds(source, [Event(0, LONGEST_SECONDS, label)]):
-                    for span in event_spans(sound, source.sample_rate) if sound.any() else ():
-                        yield label, sound[span], source.sample_rate
-
-    return _survey(samples())
+WHOLE_SPECTRUM = 0.0, math.inf
 
 
-def recording_statistics(recordings: Sequence[Labelled]) -> DataStatistics | None:
-    def samples() -> Iterator[Sample]:
-        taken: dict[str, int] = defaultdict(int)
-        for source, events, _ in recordings:
-            wanted = []
-            for onset, offset, label, _ in events:
-                taken[label] += 1
-                if taken[label] <= SOUNDS:
-                    wanted.append(Event(onset, min(offset, onset + LONGEST_SECONDS), label))
-            for event, sound in zip(wanted, _sounds(source, wanted), strict=False):
-                yield event.label, sound, source.sample_rate
+class Excerpt(NamedTuple):
+    audio: np.ndarray
+    sound: slice  # within the audio
+    rate: int
+    recording: int = 0
 
-    return _survey(samples())
+    @property
+    def samples(self) -> int:
+        return self.sound.stop - self.sound.start
 
 
-def _sounds(source: Source, events: Sequence[Event]) -> list[np.ndarray]:
+Excerpts = Mapping[str, Sequence[Excerpt]]
+
+
+def clip_statistics(
+    clips: Mapping[str, Sequence[Source]], within: Band = WHOLE_SPECTRUM
+) -> DataStatistics | None:
+    """None if nothing can be heard."""
+    whole = defaultdict(list)
+    for label, sources in clips.items():
+        for number, source in enumerate(_evenly(sources, SOUNDS)):
+            span = 0, samples_to_seconds(LONGEST, source.sample_rate)
+            for audio in filter(np.any, _sounds(source, [span])):
+                whole[label].append(
+                    Excerpt(audio, slice(0, len(audio)), source.sample_rate, number)
+                )
+    if not len(hertz := _frequencies(whole, CLIP_FRAMES, within, CLIP_CLEAR_DB)):
+        return None
+    band = hertz[:, 0].min(), hertz[:, -1].max()
+
+    def events_in(clip: Excerpt) -> list[Excerpt]:
+        scale = Scale.of(band, clip.rate)
+        spans = event_spans(scale.in_band(clip.audio), scale.second)
+        return [clip._replace(sound=span) for span in spans]
+
+    events = {label: [e for clip in each for e in events_in(clip)] for label, each in whole.items()}
+    seconds = [np.median([e.samples / e.rate for e in each]) for each in events.values()]
+    return _statistics(events, hertz, seconds, math.inf)
+
+
+def recording_statistics(
+    recordings: Sequence[Labelled], within: Band = WHOLE_SPECTRUM
+) -> DataStatistics | None:
+    """None if nothing can be heard."""
+    events = _excerpts(recordings, [recording.events for recording in recordings])
+    if not len(hertz := _frequencies(events, 1, within, 0)):
+        return None
+    lengths = defaultdict(list)
+    for onset, offset, label, _ in (event for each in recordings for event in each.events):
+        lengths[label].append(offset - onset)
+    gaps = onset_gaps(recordings)
+    gap = np.percentile(gaps, CLOSE) if len(gaps) else math.inf
+    return _statistics(events, hertz, [np.median(lengths[label]) for label in events], gap)
+
+
+def with_point_lengths(recordings: Sequence[Labelled]) -> list[Labelled]:
+    """A point is an onset. It lasts as long as its class stands out, or until that comes again."""
+    points = [
+        [e for e in (*each.events, *each.ignored) if e.onset == e.offset] for each in recordings
+    ]
+    usual = {}
+    for label in sorted({event.label for own in points for event in own}):
+        own = [sorted(event for event in each if event.label == label) for each in points]
+        usual[label] = _point_seconds(recordings, own)
+
+    def lengthened(events: Sequence[Event], duration: float) -> list[Event]:
+        following: dict[str, float] = {}
+        result = []
+        for event in reversed(events):
+            if event.onset == event.offset:
+                end = min(event.onset + usual[event.label], following.get(event.label, duration))
+                event = event._replace(offset=end)
+            following[event.label] = event.onset
+            result.append(event)
+        return result[::-1]
+
+    return [
+        Labelled(source, lengthened(events, source.duration), lengthened(ignored, source.duration))
+        for source, events, ignored in recordings
+    ]
+
+
+def _point_seconds(recordings: Sequence[Labelled], points: Sequence[list[Event]]) -> float:
+    """Twice the time after one class's points in which they stand out most."""
+    pairs = list(zip(recordings, points, strict=True))
+    rate = int(np.median([each.source.sample_rate for each, own in pairs if own]))
+    gaps = onset_gaps(each._replace(events=own) for each, own in pairs)
+    room = np.median(gaps) / 2 if len(gaps) else math.inf
+    lengths = samples_to_seconds(POINT_LENGTHS, rate)
+    lengths = lengths[: max(np.searchsorted(lengths, room, "right"), 1)]
+    longest = [[e._replace(offset=e.onset + lengths[-1]) for e in own] for own in points]
+    excerpts = [each for own in _excerpts(recordings, longest).values() for each in own]
+
+    def total_contrast(seconds: float) -> float:
+        profiles = []
+        for audio, sound, own_rate, _ in excerpts:
+            samples = seconds_to_samples(seconds, own_rate)
+            before = min(sound.start, SURROUNDINGS * samples)
+            near = audio[sound.start - before : sound.start + (SURROUNDINGS + 1) * samples]
+            window = contrast.window_for(samples / 2)
+            profiles.append(
+                contrast.profile(near, slice(before, before + samples), own_rate, window)
+            )
+        return np.maximum(contrast.mean_profile(profiles).contrast, 0).sum() if profiles else 0
+
+    return 2 * float(max(lengths, key=total_contrast))
+
+
+def _evenly(items: Sequence, most: int) -> Sequence:
+    return items[:: -(-len(items) // most) or 1]
+
+
+def _excerpts(recordings: Sequence[Labelled], events: Sequence[Sequence[Event]]) -> Excerpts:
+    """Some of each class's `events`, from all over the set, with their surroundings."""
+    holders: dict[str, dict[int, list[Event]]] = defaultdict(lambda: defaultdict(list))
+    for number, own in enumerate(events):
+        for event in own:
+            holders[event.label][number].append(event)
+    wanted: dict[int, list[Event]] = defaultdict(list)
+    for by_recording in holders.values():
+        for number in (chosen := _evenly(list(by_recording), SOUNDS)):
+            # The early ones, so that a long recording need not be read to its end.
+            wanted[number] += _evenly(by_recording[number][: 8 * SOUNDS], 2 * SOUNDS // len(chosen))
+    found = defaultdict(list)
+    for number, own in wanted.items():
+        for label, excerpt in _surrounded(recordings[number].source, own):
+            found[label].append(excerpt._replace(recording=number))
+    return found
+
+
+def _surrounded(source: Source, events: Sequence[Event]) -> Iterator[tuple[str, Excerpt]]:
+    rate = source.sample_rate
+    longest = samples_to_seconds(LONGEST, rate) / (2 * SURROUNDINGS + 1)
+    onsets, offsets = np.array([event[:2] for event in events]).T
+    lengths = np.minimum(offsets - onsets, longest)
+    starts = np.maximum(onsets - SURROUNDINGS * lengths, 0)
+    sounds = _sounds(source, np.transpose([starts, onsets + (SURROUNDINGS + 1) * lengths]))
+    for event, audio, start, length in zip(events, sounds, starts, lengths, strict=False):
+        first = seconds_to_samples(event.onset - start, rate)
+        sound = slice(first, min(first + seconds_to_samples(length, rate), len(audio)))
+        if audio[sound].any():
+            yield event.label, Excerpt(audio, sound, rate)
+
+
+def _sounds(source: Source, spans: Sequence | np.ndarray) -> list[np.ndarray]:
     try:
-        return cut(source, events, source.sample_rate) if events else []
+        return cut(source, list(spans), source.sample_rate)
     except SedjaxError:  # the full reading reports it, with all other faults
         return []
 
 
-def _survey(samples: Iterable[Sample]) -> DataStatistics | None:
-    """None if nothing can be heard."""
-    by_class, shapes = defaultdict(list), defaultdict(list)
-    for label, sound, rate in samples:
-        if sound.any():
-            part = sound[:SPECTRUM_SAMPLES].astype(float)
-            energy = np.cumsum(np.abs(np.fft.rfft(part, max(len(part), rate // 4))) ** 2)
-            shapes[label].append(_shape(energy, rate))
-            hertz = np.searchsorted(energy, FAIR_PART * energy[-1]) / len(energy) * rate / 2
-            by_class[label].append((rate, hertz, samples_to_seconds(len(sound), rate)))
-    if not by_class:
-        return None
-    rates, hertz, seconds = np.transpose([np.median(rows, axis=0) for rows in by_class.values()])
-    spreads = [_spread(np.array(rows)) for rows in shapes.values() if len(rows) > 1]
-    spread = float(np.median(spreads)) if spreads else None
-    return DataStatistics(int(rates.max()), float(hertz.max()), seconds.tolist(), spread)
+def _frequencies(sounds: Excerpts, frames: int, within: Band, clear_db: float) -> np.ndarray:
+    """`[classes, SHARES]`, from windows of which a sound holds so many."""
+    rows = []
+    for own in sounds.values():
+        profiles = [
+            contrast.profile(*each[:3], contrast.window_for(each.samples / frames)) for each in own
+        ]
+        heights = contrast.salience(contrast.mean_profile(profiles), within, clear_db)
+        rows += [np.clip(contrast.quantiles(heights, SHARES), *within)] if heights.any() else []
+    return np.array(rows)
 
 
-def _shape(energy: np.ndarray, rate: int) -> np.ndarray:
-    """Decibels in 32 bands, down to 30 under the strongest, from the cumulative spectrum."""
-    edges = np.geomspace(100, max(8000, rate / 6), 33)
-    bands = np.diff(np.interp(edges, np.linspace(0, rate / 2, len(energy)), energy))
+def _statistics(
+    events: Excerpts, hertz: np.ndarray, seconds: Sequence[float], gap: float
+) -> DataStatistics:
+    (lowest, middle, _, _), (_, _, core, highest) = hertz.min(axis=0), hertz.max(axis=0)
+    spreads = [_spread(own, (lowest, highest)) for own in events.values() if len(own) > 1]
+    return DataStatistics(
+        sample_rate=int(max(np.median([each.rate for each in own]) for own in events.values())),
+        band=(float(lowest), float(highest)),
+        core=(float(middle), float(core)),
+        seconds=list(map(float, seconds)),
+        gap=float(gap),
+        spread=float(np.median(spreads)) if spreads else None,
+    )
+
+
+def _spread(events: Sequence[Excerpt], band: Band) -> float:
+    """The usual distance to the nearest spectrum of another recording, or of the only one."""
+    shapes = np.array([_shape(event, band) for event in events])
+    distances = np.sqrt(np.mean((shapes[:, None] - shapes) ** 2, axis=-1))
+    sources = np.array([event.recording for event in events])
+    sources = sources if np.ptp(sources) else np.arange(len(events))
+    return float(np.median(np.where(sources[:, None] == sources, np.inf, distances).min(axis=1)))
+
+
+def _shape(event: Excerpt, band: Band) -> np.ndarray:
+    """Decibels in 32 bands, down to 30 under the strongest."""
+    part = event.audio[event.sound][:SPECTRUM_SAMPLES].astype(float)
+    energy = np.cumsum(np.abs(np.fft.rfft(part, max(len(part), 4096))) ** 2)
+    edges = np.maximum(np.geomspace(band[1] / 160, band[1], 33), band[0])
+    bands = np.diff(np.interp(edges, np.linspace(0, event.rate / 2, len(energy)), energy))
     decibels = 10 * np.log10(bands + 1e-3 * bands.max() + 1e-9 * energy[-1])
     return decibels - decibels.mean()
-
-
-def _spread(shapes: np.ndarray) -> float:
-    distances = np.sqrt(np.mean((shapes[:, None] - shapes) ** 2, axis=-1))
-    return float(np.median(np.sort(distances)[:, 1]))

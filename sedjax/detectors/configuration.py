@@ -1,41 +1,19 @@
-"""A whole detector, and how the settings that it leaves at None are chosen from the data."""
+"""A whole detector: its parts, its presets, and the settings that it leaves to the data."""
 
 import dataclasses
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-import numpy as np
-
 from sedjax import config
+from sedjax.detectors import automatic
 from sedjax.detectors.phases import AnyRecipe
 from sedjax.detectors.pipeline import Pipeline
 from sedjax.detectors.recipe import Recipe
 from sedjax.errors import UsageError
-from sedjax.events import DataStatistics, samples_to_seconds
-from sedjax.features.frontends import RATES
-from sedjax.networks.stream_net import MOST_LAYERS
+from sedjax.events import Band, DataStatistics
 
 STANDARD = "standard"  # the default preset, which every detector has
-USUAL_RATE = 16_000
-USUAL_SOUNDS = DataStatistics(USUAL_RATE, 0.0, [0.3], None)
-SPREAD_DB = 2.0, 3.1  # of classes whose sounds are much alike, and of varied ones
-# Among sounds that are much alike, small differences may be all that tells classes apart.
-ALIKE_AND_VARIED = {
-    "speed": (1.06, 1.4),
-    "equaliser_db": (2.0, 7.0),
-    "dropout": (0.03, 0.15),
-    "weight_decay": (0.1, 0.3),
-    "cut_chance": (0.33, 0.1),
-    "event_chance": (0.7, 0.6),
-    "quiet_chance": (0.45, 0.25),
-    "lowest_ebr": (-9.0, -6.0),  # or anything faint in a background may pass for a varied sound
-    "support": (0.0, 0.6),
-}
-SINGLE = {"members": 1, "channels": 128, "stem_channels": 32, "steps": 5000}
-# Varied sounds are limited by their examples, not by the network: the same time trains three.
-ENSEMBLE = {"members": 3, "channels": 96, "stem_channels": 24, "steps": 3300}
 NEED_NO_STATISTICS = ("threshold", "context")
 
 Settings = Mapping[str, Any]
@@ -89,13 +67,17 @@ class Detector:
         changes = config.flattened(self.presets.get(name, {}))
         return config.by_path(self, {k: v for k, v in changes.items() if config.paths_of(self, k)})
 
-    def configured(self, measure: Callable[[], DataStatistics | None] = lambda: None) -> Self:
-        """With a value for each setting that is None: one that suits the sounds and the others."""
+    def configured(self, measure: Callable[[Band], DataStatistics | None] = lambda _: None) -> Self:
+        """With a value for each setting that is None: one that suits the sounds and the others.
+
+        `measure` gives the statistics of what lies within a band.
+        """
         detector = self
         if _ranged(self, given=False).keys() - NEED_NO_STATISTICS:
-            sounds = measure() or USUAL_SOUNDS
-            for choose in (_by_spread, _framing, _timing):
-                chosen, unset = choose(sounds, detector), _ranged(detector, given=False)
+            sounds = measure(automatic.allowed_band(_ranged(self, given=True)))
+            for choose in automatic.RULES:
+                given, unset = _ranged(detector, given=True), _ranged(detector, given=False)
+                chosen = choose(sounds or automatic.USUAL_SOUNDS, given, detector.pipeline)
                 changes = {unset[name]: chosen[name] for name in unset.keys() & chosen.keys()}
                 detector = config.with_settings(detector, changes)
         _ = detector.pipeline.margins  # parts that do not fit each other are refused now
@@ -108,49 +90,4 @@ def _ranged(detector: Detector, given: bool) -> dict[str, Any]:
         each.name: value if given else path
         for path, each, value in config.walk(detector)
         if "range" in each.metadata and (value is not None) == given
-    }
-
-
-def _by_spread(sounds: DataStatistics, detector: Detector) -> dict[str, Any]:
-    spread = np.mean(SPREAD_DB) if sounds.spread is None else sounds.spread
-    return {
-        name: round(float(np.interp(spread, SPREAD_DB, ends)), 2)
-        for name, ends in ALIKE_AND_VARIED.items()
-    } | (ENSEMBLE if spread > np.mean(SPREAD_DB) else SINGLE)
-
-
-def _step_and_delay(sounds: DataStatistics) -> tuple[float, float]:
-    typical = float(np.median(sounds.seconds))
-    if typical < 0.12:
-        return 0.008, 0.12
-    if typical < 0.5:
-        return 0.016, 0.185
-    return 0.016 if min(sounds.seconds) < 0.1 else 0.032, min(0.8 * typical, 1.0)
-
-
-def _framing(sounds: DataStatistics, detector: Detector) -> dict[str, Any]:
-    given = _ranged(detector, given=True)
-    needed = min(max(sounds.hertz / 0.45, USUAL_RATE), sounds.sample_rate)
-    rate = given.get("sample_rate", next((rate for rate in RATES if rate >= needed), RATES[-1]))
-    step = max(min(_step_and_delay(sounds)[0], given.get("delay", math.inf) / 2), 0.002)
-    step = given.get("resolution", step)
-    window = max(min(2 * step, 0.032), step / 2, 2 * given.get("bands", 0) / rate)
-    return {"sample_rate": rate, "resolution": step, "window": window}
-
-
-def _timing(sounds: DataStatistics, detector: Detector) -> dict[str, Any]:
-    given, pipeline = _ranged(detector, given=True), detector.pipeline
-    step, window = (
-        samples_to_seconds(samples, pipeline.sample_rate)
-        for samples in (pipeline.step_samples, pipeline.framing.window)
-    )
-    delay = min(_step_and_delay(sounds)[1], step * 2 ** given.get("layers", 6))
-    delay = given.get("delay", max(delay, step + window))
-    layers = 6 if max(sounds.seconds) < 256 * step else 7
-    return {
-        "delay": round(delay, 3),
-        "layers": min(max(layers, math.ceil(math.log2(delay / step))), MOST_LAYERS),
-        "gap_steps": max(4, round(min(float(np.median(sounds.seconds)) / 4, 1) / step)),
-        # It removes runs and gaps of under a quarter of the shortest class's usual length.
-        "median_steps": min(2 * int(min(sounds.seconds) / 4 / step) + 1, 51),
     }

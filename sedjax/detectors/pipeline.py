@@ -22,7 +22,13 @@ from sedjax.detection.decoders import Decoder, Runs
 from sedjax.detection.decoding import Scores
 from sedjax.detectors.protocol import Selecting, Tree, Weights, features_of
 from sedjax.errors import UsageError
-from sedjax.events import frames_to_samples, samples_to_seconds, seconds_to_samples
+from sedjax.events import (
+    Band,
+    frames_to_samples,
+    rounded_up,
+    samples_to_seconds,
+    seconds_to_samples,
+)
 from sedjax.features.fourier import Framing, hold_ends, transform
 from sedjax.features.frontends import (
     Context,
@@ -44,6 +50,7 @@ from sedjax.networks.calling import (
 )
 from sedjax.networks.layers import map_valid
 from sedjax.networks.stream_net import StreamNet
+from sedjax.scenes.scale import Scale
 
 USUAL_ROWS = 256  # in a plain network's window
 LONG_FACTOR = 32  # on a window, to measure by how much a network shortens it
@@ -69,7 +76,7 @@ class Pipeline:
     frontend: Any = field(default_factory=MelSpectrogram)
     network: Any = StreamNet
     decoder: Decoder = field(default_factory=Runs)
-    context: float | Auto = ranged(None, 0.001, 600)
+    context: float | Auto = ranged(None, 1e-5, 100_000)
     preprocessor: Any = None
     members: int | Auto = ranged(1, 1, 16)
     name: str = "custom"
@@ -136,6 +143,18 @@ class Pipeline:
     @property
     def grid(self) -> Grid:
         return Grid(self.sample_rate, self.hop, self.framing.window)
+
+    @property
+    def band(self) -> Band | None:
+        """What it hears, if that is not the whole spectrum."""
+        return self.frontend.band if isinstance(self.frontend, MelSpectrogram) else None
+
+    @property
+    def scale(self) -> Scale:
+        """That of its training and validation. Without a band, it is for everyday sounds."""
+        if self.band is None:
+            return Scale.everyday(self.sample_rate)
+        return Scale.of(self.band, self.sample_rate, 2 * self.hop)
 
     @property
     def row_samples(self) -> int:
@@ -205,7 +224,7 @@ class Pipeline:
             spare = seconds_to_samples(network.delay, self.sample_rate) - self._wait_for(0)
             if not 0 <= (ahead := spare // self.row_samples) <= network.longest_look_ahead():
                 least, most = (
-                    math.ceil(1000 * self._wait_for(rows) / self.sample_rate) / 1000
+                    rounded_up(samples_to_seconds(self._wait_for(rows), self.sample_rate), 3)
                     for rows in (0, network.longest_look_ahead())
                 )
                 raise UsageError(
@@ -252,8 +271,11 @@ class Pipeline:
             samples_to_seconds(samples, self.sample_rate)
             for samples in (self.step_samples, self.margins.before, self.wait)
         )
-        times = f"{self.sample_rate} Hz, steps of {1000 * step:.3g} ms, {before:.2g} s of context"
-        decisions = f", decisions {math.ceil(1000 * wait) / 1000:.2g} s after an onset"
+        band = ", hearing {:g} to {:g} Hz".format(*self.band) if self.band else ""
+        times = (
+            f"{self.sample_rate} Hz{band}, steps of {1000 * step:.4g} ms, {before:.3g} s of context"
+        )
+        decisions = f", decisions {rounded_up(wait, 2):g} s after an onset"
         return times + (decisions if isinstance(self.network, Streaming) else "")
 
     @property

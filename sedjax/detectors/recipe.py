@@ -76,7 +76,7 @@ class Recipe(Checked):
     def phases(self, pipeline: Pipeline, data_set: DataSet) -> Sequence[Phase]:
         frames = crop_frames(pipeline, self.crop_steps)
         rate, samples = pipeline.sample_rate, pipeline.framing.span(frames)
-        sounds, stretches = sound_bank(data_set, rate), None
+        sounds, stretches = sound_bank(data_set, pipeline.scale), None
         if data_set.segments:
             classes = list(data_set.clips)
             stretches = gather_stretches(data_set.segments, classes, rate, samples, SEGMENT_SPEED)
@@ -204,7 +204,7 @@ def _example(
     placed: Placed,
 ) -> Example:
     event_key, rest_key, draw_key, network_key = jax.random.split(key, 4)
-    half, draws = pipeline.framing.window // 2, Draws(draw_key)
+    half, top, draws = pipeline.framing.window // 2, pipeline.scale.band[1], Draws(draw_key)
     first, stop = _recorded(pipeline, frames, draws, placed)
     rest *= jnp.arange(len(rest)) >= draws.below(len(rest)) * draws.chance(PAUSE_CHANCE)
 
@@ -216,9 +216,9 @@ def _example(
         return jnp.where((since >= 0) & (since < stop - first), moved, 0)
 
     def mixed(spectra: Array) -> Array:
-        spectrum = equalise(event_key, spectra[0], equaliser_db)
-        spectrum += equalise(rest_key, sharpen(draws, spectra[1]), 1.5 * equaliser_db)
-        return narrow(draws, spectrum, pipeline.sample_rate, NARROW_CHANCE)[None]
+        spectrum = equalise(event_key, spectra[0], equaliser_db, top)
+        spectrum += equalise(rest_key, sharpen(draws, spectra[1]), 1.5 * equaliser_db, top)
+        return narrow(draws, spectrum, top, NARROW_CHANCE)[None]
 
     # Stacked, or XLA would mix them again for every slice of the framing.
     spectrum = coloured(pipeline, mixed, jax.vmap(recorded)(jnp.stack([events, rest])))[0]

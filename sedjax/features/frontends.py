@@ -12,14 +12,15 @@ from jaxtyping import Bool, Complex, Float
 
 from sedjax.config import Auto, check_range, check_rules, ranged
 from sedjax.errors import UsageError
-from sedjax.events import frames_to_samples, seconds_to_samples
+from sedjax.events import Band, frames_to_samples, seconds_to_samples
 from sedjax.features import level
 from sedjax.features.bands import linear_bands, magnitude, project
 from sedjax.features.fourier import Framing, transform
-from sedjax.features.mel import MelSettings, mel_means
+from sedjax.features.mel import MelSettings, band_means, mel_means
 from sedjax.networks.calling import Part, as_static
 
-RATES = (4000, 8000, 16_000, 32_000, 48_000, 96_000, 192_000, 384_000)
+RATES = 100, 1_000_000
+SHORTEST_HOP, SHORTEST_WINDOW, LONGEST_WINDOW = 2, 16, 2**18  # samples
 
 
 class Spectrogram(Part):
@@ -100,30 +101,46 @@ class Sif(Spectrogram):
 class MelSpectrogram(Spectrogram):
     """Mel bands, with two frames in each `resolution`. Lengths are seconds.
 
-    It leaves out the two lowest bins, which are all that a DC offset reaches.
+    With a band from `low_hz` to `high_hz`, the mel scale is stretched to end there. Without one, it
+    covers the whole spectrum. The two lowest bins are left out, as a DC offset reaches them.
     """
 
     scales_with_audio = True
 
-    sample_rate: int | Auto = ranged(None, RATES[0], RATES[-1])
-    resolution: float | Auto = ranged(None, 0.002, 0.256)
-    window: float | Auto = ranged(None, 0.002, 0.512)
+    sample_rate: int | Auto = ranged(None, *RATES)
+    low_hz: float | None = ranged(None, 0, RATES[1] // 2)
+    high_hz: float | None = ranged(None, 0.01, RATES[1] // 2)
+    resolution: float | Auto = ranged(None, 4e-6, 60)
+    window: float | Auto = ranged(None, 16e-6, 600)
     bands: int = ranged(64, 16, 256)
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        top = (self.sample_rate or RATES[1]) / 2
+        if not (self.low_hz or 0) < (self.high_hz or top) <= top:
+            raise UsageError(
+                f"the band must lie between 0 and {top:g} Hz, with low_hz under high_hz"
+            )
         if None not in (self.sample_rate, self.resolution, self.window):
             window, hop = self.framing.window, self.framing.hop
             check_rules(
                 {
+                    f"resolution must hold at least {2 * SHORTEST_HOP} samples": hop
+                    >= SHORTEST_HOP,
+                    f"window must hold from {SHORTEST_WINDOW} to {LONGEST_WINDOW:,} samples": (
+                        SHORTEST_WINDOW <= window <= LONGEST_WINDOW
+                    ),
                     "window must be from half of resolution to 16 times it": (
                         hop <= window <= 32 * hop
                     ),
-                    "window must hold at least as many samples as there are bands": (
-                        window >= self.bands
-                    ),
                 }
             )
+
+    @property
+    def band(self) -> Band | None:
+        if self.low_hz is None and self.high_hz is None:
+            return None
+        return self.low_hz or 0.0, self.high_hz or self.sample_rate / 2
 
     @property
     def framing(self) -> Framing:
@@ -135,6 +152,9 @@ class MelSpectrogram(Spectrogram):
         self, spectrum: Complex[Array, "*batch frames bins"]
     ) -> Float[Array, "*batch frames bands"]:
         window, hop, fft = self.framing.window, self.framing.hop, self.framing.fft
+        if self.band:
+            low, high = (hertz * fft / self.sample_rate for hertz in self.band)
+            return project(spectrum, band_means(low, high, self.framing.bins, self.bands))
         mel = MelSettings(self.sample_rate, window, hop, fft, self.bands, self.sample_rate / fft)
         return project(spectrum, mel_means(mel))
 

@@ -49,6 +49,7 @@ def run_windows(
 
     Windows go in rounds of about one full window a device, so memory does not grow with the audio.
     """
+    chunk = min(chunk, chunks.CHUNK_FRAMES * detector.hop)
     count, size = jax.local_device_count(), chunks.window_size(detector.margins, chunk)
     rounds = _rounds(_windows(detector, recordings, chunk), count * size)
     items = next(rounds, [])

@@ -11,6 +11,7 @@ from sedjax.events import frames_to_samples, samples_to_frames
 from sedjax.features.frontends import Context
 
 CHUNK_SAMPLES = 2**21  # two minutes at 16 kHz
+CHUNK_FRAMES = 2**15  # the most: where a hop is a few samples, it is they that take the memory
 SHORTER_BY = (32, 16, 8, 4, 2, 1)  # a last window takes the first such fraction that holds it
 
 

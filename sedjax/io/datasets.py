@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -29,6 +29,11 @@ FAULTS_SHOWN = 10
 BACKGROUNDS = "the backgrounds"
 
 
+class Named(NamedTuple):
+    name: str
+    sound: np.ndarray
+
+
 class Collector:
     """Gathers sounds within the size limit, and reports all faults together."""
 
@@ -47,7 +52,7 @@ class Collector:
                 f"{self.sample_rate} Hz; use fewer or shorter ones"
             )
 
-    def read(self, sources: Sequence[Source]) -> Iterator[np.ndarray]:
+    def read(self, sources: Sequence[Source]) -> Iterator[Named]:
         for source in sources:
             estimate = source.duration
             try:
@@ -57,14 +62,14 @@ class Collector:
             else:
                 self.reserve(source.name, source.duration - estimate)
                 if self.is_audible(source.name, sound):
-                    yield sound
+                    yield Named(source.name, sound)
 
     def is_audible(self, name: str, sound: np.ndarray) -> bool:
         audible = bool(np.abs(sound).max(initial=0) > SILENCE)
         self.silent += [] if audible else [name]
         return audible
 
-    def finish(self, clips: dict[str, list[np.ndarray]]) -> dict[str, list[np.ndarray]]:
+    def finish(self, clips: dict[str, list]) -> dict[str, list]:
         _report(self.faults)
         if self.silent:
             logger.warning("left out %d silent clips, such as %s", len(self.silent), self.silent[0])
@@ -105,6 +110,11 @@ def open_clips(examples: Examples) -> dict[str, list[Source]]:
 
 def read_clips(examples: Examples, sample_rate: int) -> dict[str, list[np.ndarray]]:
     """Mono clips by class, sorted by class. Silent clips are left out."""
+    named = read_named_clips(examples, sample_rate)
+    return {label: [clip.sound for clip in members] for label, members in named.items()}
+
+
+def read_named_clips(examples: Examples, sample_rate: int) -> dict[str, list[Named]]:
     collector, sources = Collector(sample_rate), open_clips(examples)
     for source in itertools.chain(*sources.values()):
         collector.reserve(source.name, source.duration)

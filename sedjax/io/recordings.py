@@ -3,6 +3,7 @@
 import itertools
 import logging
 import math
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from sedjax.io.labels import read_recording_labels
 
 logger = logging.getLogger(__name__)
 
-POINT_SECONDS = 0.2  # given to a label that has no length, unless its class comes again sooner
+# Everyday seconds. Each stands for `second` samples; see `scenes.scale`.
 SEGMENT_SECONDS = 2, 10  # the least and the most, unless an event is in the way
 EMPTY_SECONDS = 7200  # of segments without an event, spread over all there are
 GUARD_SECONDS = 0.1  # between an event and what counts as background
@@ -60,9 +61,7 @@ def open_labelled(
         # One folder may lie inside another; the deeper one owns the file.
         owners = [root for root in roots if file.path.is_relative_to(root)]
         if file.name in marked.events:
-            events, ignored = (
-                _with_lengths(each[file.name], durations[file.name]) for each in marked
-            )
+            events, ignored = (sorted(set(each[file.name])) for each in marked)
             owner = roots.index(max(owners, key=lambda root: len(root.parts)))
             sets[owner].append(Labelled(sources[file.name], events, ignored))
     for root, recordings in zip(roots, sets, strict=True):
@@ -78,26 +77,17 @@ def _duration(source: Source) -> float:
     return source.duration
 
 
-def _with_lengths(events: Iterable[Event], duration: float) -> list[Event]:
-    """In order, with each point taken for an onset."""
-    following: dict[str, float] = {}
-    lengthened = []
-    for event in sorted(set(events), reverse=True):
-        if event.onset == event.offset:
-            end = min(event.onset + POINT_SECONDS, following.get(event.label, duration))
-            event = event._replace(offset=end)
-        following[event.label] = event.onset
-        lengthened.append(event)
-    return lengthened[::-1]
-
-
-def onset_gaps(recordings: Iterable[Labelled]) -> np.ndarray:
-    gaps = (np.diff([event.onset for event in recording.events]) for recording in recordings)
-    return np.concatenate([[], *gaps])
+def onset_gaps(recordings: Iterable[Labelled], by_class: bool = True) -> np.ndarray:
+    """The seconds from each onset to the next of its class, or else of any."""
+    onsets = defaultdict(list)
+    for number, recording in enumerate(recordings):
+        for event in recording.events:
+            onsets[number, by_class and event.label].append(event.onset)
+    return np.concatenate([[], *map(np.diff, onsets.values())])
 
 
 def warn_if_crowded(recordings: Sequence[Labelled], separation: float) -> None:
-    crowded = np.count_nonzero(onset_gaps(recordings) < separation)
+    crowded = np.count_nonzero(onset_gaps(recordings, by_class=False) < separation)
     if crowded > CROWDED * (total := sum(len(recording.events) for recording in recordings)):
         logger.warning(
             "%d of %d events start under %.2g s after another, and this detector will merge or "
@@ -106,18 +96,17 @@ def warn_if_crowded(recordings: Sequence[Labelled], separation: float) -> None:
         )
 
 
-def read_segments(recordings: Sequence[Labelled], sample_rate: int) -> list[Segment]:
+def read_segments(recordings: Sequence[Labelled], sample_rate: int, second: int) -> list[Segment]:
     """Cut between events, and leave out the silent ones.
 
     Of a long archive, only a sample of the empty segments is kept.
     """
     recordings = [part for recording in recordings for part in _recorded(recording)]
-    seconds = float(
-        np.clip(sum(each.source.duration for each in recordings) / 30, *SEGMENT_SECONDS)
-    )
-    plans = [_plan(recording, seconds) for recording in recordings]
+    unit, total = second / sample_rate, sum(each.source.duration for each in recordings)
+    seconds = unit * float(np.clip(total / unit / 30, *SEGMENT_SECONDS))
+    plans = [_plan(recording, seconds, unit) for recording in recordings]
     empty = sum(stop - start for plan in plans for start, stop, events in plan if not events)
-    turns = itertools.cycle(range(max(1, math.ceil(empty / EMPTY_SECONDS))))
+    turns = itertools.cycle(range(max(1, math.ceil(empty / unit / EMPTY_SECONDS))))
     plans = [[part for part in plan if part[2] or not next(turns)] for plan in plans]
     collector, segments = Collector(sample_rate), []
     for (source, *_), plan in zip(recordings, plans, strict=True):
@@ -152,14 +141,19 @@ def _within(marks: Sequence[Event], start: float, stop: float) -> list[Event]:
     ]
 
 
-def _plan(recording: Labelled, seconds: float) -> list[tuple[float, float, list[Event]]]:
-    """The start, the stop and the events of each segment that is not all ignored."""
+def _plan(
+    recording: Labelled, seconds: float, tail: float
+) -> list[tuple[float, float, list[Event]]]:
+    """The start, the stop and the events of each segment that is not all ignored.
+
+    A segment lasts about so many `seconds`, and keeps up to `tail` more after its last event.
+    """
     plan: list[tuple[float, float, list[Event]]] = []
     inside: list[Event] = []
     start, busy, duration = 0.0, 0.0, recording.source.duration
     for event in [*recording.events, Event(duration, duration, "")]:
         while busy <= event.onset and start + seconds < min(event.onset, duration - seconds / 2):
-            stop = max(start + seconds, min((busy + event.onset) / 2, busy + 1))
+            stop = max(start + seconds, min((busy + event.onset) / 2, busy + tail))
             plan.append((start, stop, inside))
             start, inside = stop, []
         inside.append(event)
@@ -201,6 +195,28 @@ def _without_silent_events(segment: Segment, collector: Collector) -> Segment:
     return segment._replace(events=list(filter(is_audible, segment.events)))
 
 
+def rejoined(segments: Sequence[Segment], sample_rate: int) -> list[Labelled]:
+    """As recordings, with neighbours in one, so that each is heard after what came before it."""
+    runs: list[list[Segment]] = []
+    end = "", math.nan
+    for segment in segments:
+        if (segment.source, seconds_to_samples(segment.start, sample_rate)) != end:
+            runs.append([])
+        runs[-1].append(segment)
+        end = segment.source, seconds_to_samples(segment.start, sample_rate) + len(segment.audio)
+
+    def joined(run: list[Segment]) -> Labelled:
+        events, ignored = list[Event](), list[Event]()
+        for segment in run:
+            later = segment.start - run[0].start
+            for marks, own in (events, segment.events), (ignored, segment.ignored):
+                marks += [Event(e.onset + later, e.offset + later, e.label) for e in own]
+        audio = np.concatenate([segment.audio for segment in run])
+        return Labelled(open_audio(audio, sample_rate), events, ignored)
+
+    return list(map(joined, runs))
+
+
 def clips_in(segments: Sequence[Segment], sample_rate: int) -> dict[str, list[np.ndarray]]:
     """The labelled events by class, sorted by class."""
     clips: dict[str, list[np.ndarray]] = {}
@@ -210,21 +226,21 @@ def clips_in(segments: Sequence[Segment], sample_rate: int) -> dict[str, list[np
     return dict(sorted(clips.items()))
 
 
-def backgrounds_in(segments: Sequence[Segment], sample_rate: int) -> list[np.ndarray]:
+def backgrounds_in(segments: Sequence[Segment], sample_rate: int, second: int) -> list[np.ndarray]:
     """The unlabelled stretches of a second or more, from where the sound before has died away.
 
     A sound often outlasts its label, and always if that is a point.
     """
-    sounds, shortest = [], seconds_to_samples(SHORTEST_BACKGROUND, sample_rate)
-    cell = seconds_to_samples(CELL_SECONDS, sample_rate)
+    sounds, shortest = [], seconds_to_samples(SHORTEST_BACKGROUND, second)
+    cell, guard = seconds_to_samples(CELL_SECONDS, second), GUARD_SECONDS * second / sample_rate
     for audio, events, *_, ignored in (each for each in segments if len(each.audio) >= shortest):
         quiet = 2 * np.percentile(_levels(audio, cell), 10)
-        start, end = 0.0, samples_to_seconds(len(audio), sample_rate) + GUARD_SECONDS
+        start, end = 0.0, samples_to_seconds(len(audio), sample_rate) + guard
         for event in [*sorted([*events, *ignored]), Event(end, end, "")]:
-            span = start, max(event.onset - GUARD_SECONDS, 0)
+            span = start, max(event.onset - guard, 0)
             sound = audio[slice(*(seconds_to_samples(time, sample_rate) for time in span))]
             sounds.append(sound[cell * np.append(_levels(sound, cell) <= quiet, True).argmax() :])
-            start = max(start, event.offset + GUARD_SECONDS)
+            start = max(start, event.offset + guard)
     return [sound for sound in sounds if len(sound) >= shortest and np.abs(sound).max() > SILENCE]
 
 

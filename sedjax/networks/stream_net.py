@@ -36,7 +36,7 @@ class StreamNet(Part):
     rows_per_step: ClassVar[int] = 1
 
     classes: int
-    delay: float | Auto = ranged(None, 0.002, 60)
+    delay: float | Auto = ranged(None, 1e-5, 10_000)
     layers: int | Auto = ranged(None, 1, MOST_LAYERS)
     channels: int | Auto = ranged(None, 4, 1024)
     stem_channels: int | Auto = ranged(None, 2, 128)

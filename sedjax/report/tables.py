@@ -11,6 +11,7 @@ from sedjax.events import Event
 from sedjax.inference.model import Model
 from sedjax.report.text import padded, printable
 from sedjax.sweep import SweepResult
+from sedjax.training.advice import f1_interval
 
 Published: TypeAlias = Mapping[tuple[str, float, float | None], float]
 """Someone else's F1 by front end, kept fraction and SNR, to show beside ours."""
@@ -36,6 +37,8 @@ def validation_report(model: Model) -> str:
         f"on {figures['sounds']} validation sounds, with onsets within {figures['collar']:.2g} s:",
         *map("  ".join, padded(rows, numbers=True)),
     ]
+    low, high = f1_interval(figures["f1"], figures["sounds"])
+    lines.append(f"F1 on more sounds like these: {low:.2f} to {high:.2f} with 95% confidence")
     if figures["confusions"]:
         pairs = (f"{true} as {found} ({count})" for true, found, count in figures["confusions"])
         lines.append(f"commonest confusions: {printable(', '.join(pairs))}")
@@ -43,10 +46,14 @@ def validation_report(model: Model) -> str:
         count = figures["false_alarms"]
         most = gammaincinv(count + 1, 0.95) / hours  # Poisson's upper limit
         lines.append(
-            f"false alarms: {count} in {hours:.3g} hours, or {count / hours:.1f} an hour "
+            f"false alarms: {count} in {_duration(hours)}, or {count / hours:.1f} an hour "
             f"(under {most:.1f} with 95% confidence)"
         )
     return "\n".join(lines)
+
+
+def _duration(hours: float) -> str:
+    return f"{hours:.3g} hours" if hours >= 0.1 else f"{3600 * hours:.3g} s"
 
 
 def _cells(measures: dict[str, float]) -> list[str]:

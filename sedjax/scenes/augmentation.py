@@ -66,11 +66,15 @@ def transformed(transform: Transform | None, keys: Array, inputs: Array) -> Arra
 
 
 def equalise(
-    key: Array, spectrum: Complex[Array, "frames bins"], decibels: float
+    key: Array, spectrum: Complex[Array, "frames bins"], decibels: float, top: float = 0.5
 ) -> Complex[Array, "frames bins"]:
-    """Colour by a smooth random curve of about `decibels` either way, at the same total power."""
+    """Colour by a smooth random curve of about `decibels` either way, at the same total power.
+
+    It is level above the `top` of the band, in cycles a sample.
+    """
     ripples = np.arange(1, 7)[:, None]
-    shapes = np.cos(np.pi * ripples * np.linspace(0, 1, spectrum.shape[1]) ** 0.5) / ripples**0.5
+    places = np.minimum(np.linspace(0, 0.5 / top, spectrum.shape[1]), 1)
+    shapes = np.cos(np.pi * ripples * places**0.5) / ripples**0.5
     gains = amplitude(decibels * jax.random.uniform(key, (len(ripples),), minval=-1) @ shapes)
     power = (spectrum.real**2 + spectrum.imag**2).sum(axis=0) + 1e-20
     return spectrum * (gains * jnp.sqrt(power.sum() / (power @ gains**2)))
@@ -84,11 +88,12 @@ def sharpen(draws: Draws, spectrum: Complex[Array, "frames bins"]) -> Complex[Ar
 
 
 def narrow(
-    draws: Draws, spectrum: Complex[Array, "frames bins"], sample_rate: int, chance: float
+    draws: Draws, spectrum: Complex[Array, "frames bins"], top: float, chance: float
 ) -> Complex[Array, "frames bins"]:
-    """By `chance`, empty the upper bins, as a lower sample rate or an MP3 encoder does."""
-    top = sample_rate / 2
-    usual = 8000 if top > 8000 else top / 2
-    cutoff = usual * (top / usual) ** jnp.maximum(draws.between(-0.7, 1), 0) * draws.between(0.9, 1)
-    passes = np.linspace(0, top, spectrum.shape[1]) < cutoff
+    """By `chance`, empty the band's upper bins, as a lower sample rate or an MP3 encoder does.
+
+    `top` is the band's, in cycles a sample. Often half of it is left, and at times a third.
+    """
+    kept = jnp.clip(draws.between(0, 1), 0.5, 1) * draws.between(0.7, 1)
+    passes = np.linspace(0, 0.5, spectrum.shape[1]) < top * kept
     return spectrum * (passes | ~draws.chance(chance))

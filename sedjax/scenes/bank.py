@@ -61,33 +61,31 @@ def pack(clips: Clips, gap: int = 0, grid: int = 1) -> ClipBank:
     return ClipBank(samples, starts, lengths, labels, longest)
 
 
-def _sounding(sound: np.ndarray, sample_rate: int, pause: float) -> list[slice]:
+def _sounding(sound: np.ndarray, second: int, pause: float) -> list[slice]:
     """The stretches between pauses, in which the 20 ms energy stays 30 dB under its peak."""
-    width = seconds_to_samples(AUDIBLE_SECONDS, sample_rate)
+    width = max(seconds_to_samples(AUDIBLE_SECONDS, second), 1)
     running = np.cumsum(np.pad(sound.astype(np.float64) ** 2, width))
     energy = running[width:] - running[:-width]  # of the window that ends at each sample
     (loud,) = np.nonzero(energy >= energy.max() * 10 ** (-AUDIBLE_DB / 10))
-    runs = np.split(
-        loud, np.flatnonzero(samples_to_seconds(np.diff(loud), sample_rate) > pause) + 1
-    )
+    runs = np.split(loud, np.flatnonzero(samples_to_seconds(np.diff(loud), second) > pause) + 1)
     # The first loud window ends where a sound starts, and the last starts where it ends.
     return [slice(int(run[0]), int(max(run[-1] - width + 2, run[0] + 1))) for run in runs]
 
 
-def audible_span(sound: Float[np.ndarray, " samples"], sample_rate: int) -> slice:
-    """The sound without its quiet ends."""
-    return _sounding(sound, sample_rate, pause=math.inf)[0]
+def audible_span(sound: Float[np.ndarray, " samples"], second: int) -> slice:
+    """The sound without its quiet ends. `second` is the sample rate, or a `Scale`'s second."""
+    return _sounding(sound, second, pause=math.inf)[0]
 
 
-def event_spans(sound: Float[np.ndarray, " samples"], sample_rate: int) -> list[slice]:
+def event_spans(sound: Float[np.ndarray, " samples"], second: int) -> list[slice]:
     """A clip's events: its pieces between pauses of over 0.5 s, but for stray blips.
 
     A blip lasts under 0.1 s, and has 20 dB less energy than the clip's strongest piece.
     """
-    spans = _sounding(sound, sample_rate, PAUSE_SECONDS)
+    spans = _sounding(sound, second, PAUSE_SECONDS)
     sizes = np.array([np.linalg.norm(sound[span]) for span in spans])
     strong = sizes >= amplitude(-BLIP_DB) * sizes.max()
-    shortest = seconds_to_samples(BLIP_SECONDS, sample_rate)
+    shortest = seconds_to_samples(BLIP_SECONDS, second)
     return [
         span
         for span, is_strong in zip(spans, strong, strict=True)
@@ -95,9 +93,9 @@ def event_spans(sound: Float[np.ndarray, " samples"], sample_rate: int) -> list[
     ]
 
 
-def split_at_pauses(clips: Clips, sample_rate: int) -> dict[str, list[np.ndarray]]:
+def split_at_pauses(clips: Clips, second: int) -> dict[str, list[np.ndarray]]:
     """Each of the `event_spans` as a clip of its own."""
     return {
-        label: [sound[span] for sound in members for span in event_spans(sound, sample_rate)]
+        label: [sound[span] for sound in members for span in event_spans(sound, second)]
         for label, members in clips.items()
     }

@@ -17,6 +17,7 @@ from sedjax.scenes import recipes
 from sedjax.scenes.bank import ClipBank, Clips, pack, split_at_pauses
 from sedjax.scenes.noises import coloured_noises
 from sedjax.scenes.recipes import Recipe, SceneSettings, Spans
+from sedjax.scenes.scale import Scale
 
 PAPER_EBRS = (-6.0, 0.0, 6.0)
 
@@ -88,7 +89,7 @@ def mix(
     for ebr in ebrs:
         check_range("an EBR", ebr, -60, 120)
     bank = recipes.scene_bank(split_at_pauses(clips, sample_rate), settings, sample_rate)
-    noises = pack({"": backgrounds or coloured_noises(sample_rate, settings.seed)})
+    noises = pack({"": backgrounds or coloured_noises(Scale.everyday(sample_rate), settings.seed)})
     powers = np.array([np.mean(sound**2) for sound in bank.sounds()])
     arrays = jax.device_put((bank, powers, noises, np.array(ebrs, np.float32)))
     shape = settings.events, seconds_to_samples(settings.duration, sample_rate)

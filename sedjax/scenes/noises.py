@@ -1,4 +1,7 @@
-"""Made-up backgrounds, and made-up sounds that are none of the user's."""
+"""Made-up backgrounds, and made-up sounds that are none of the user's.
+
+Their seconds and hertz are everyday ones, which a `Scale` moves to where the user's sounds are.
+"""
 
 from collections.abc import Sequence
 
@@ -6,6 +9,7 @@ import numpy as np
 import soxr
 
 from sedjax.events import amplitude, samples_to_seconds, seconds_to_samples
+from sedjax.scenes.scale import Scale
 
 NOISE_SECONDS = 20
 EXCERPTS = 600
@@ -13,16 +17,17 @@ EXCERPT_SPEED = 2.5  # the most, either way: a drip becomes a clink, and a foots
 
 
 class _Maker:
-    def __init__(self, sample_rate: int, seed: int) -> None:
-        self.rate, self.random = sample_rate, np.random.default_rng(seed)
+    def __init__(self, scale: Scale, seed: int) -> None:
+        self.second, self.rate, self.top = scale.second, scale.pitch_rate, scale.band[1]
+        self.random = np.random.default_rng(seed)
 
     def between(self, low: float, high: float) -> float:
         """Uniform in the logarithm."""
         return low * (high / low) ** self.random.uniform()
 
     def time(self, shortest: float, longest: float) -> np.ndarray:
-        length = seconds_to_samples(self.between(shortest, longest), self.rate)
-        return samples_to_seconds(np.arange(length - length % 64 + 64), self.rate)
+        length = seconds_to_samples(self.between(shortest, longest), self.second)
+        return samples_to_seconds(np.arange(length - length % 64 + 64), self.second)
 
     def wander(self, length: int, knots: int) -> np.ndarray:
         """A curve through `knots` standard normal values."""
@@ -38,7 +43,7 @@ class _Maker:
 
     def noise(self, slope: float) -> np.ndarray:
         """Falling by `slope` dB an octave."""
-        white = self.random.normal(size=NOISE_SECONDS * self.rate)
+        white = self.random.normal(size=NOISE_SECONDS * self.second)
         return self.filtered(white, np.maximum(self.hertz(white), 50) ** (-slope / 6))
 
     def buzz(self, time: np.ndarray, pitch: float, glide: float) -> np.ndarray:
@@ -52,9 +57,11 @@ class _Maker:
 
     def coloured(self, sound: np.ndarray) -> np.ndarray:
         """Dull or bright, with random peaks."""
-        bins = len(sound) // 2 + 1
+        bins = int(len(sound) * self.top) + 1
         decibels = 8 * self.wander(bins, 20) - np.linspace(0, self.random.uniform(-30, 40), bins)
-        return self.filtered(sound, amplitude(decibels))
+        return self.filtered(
+            sound, amplitude(np.pad(decibels, (0, len(sound) // 2 + 1 - bins), "edge"))
+        )
 
     def hum(self) -> np.ndarray:
         time = self.time(0.2, 3)
@@ -63,7 +70,9 @@ class _Maker:
 
     def whistle(self) -> np.ndarray:
         time = self.time(0.1, 2)
-        cycles = self.buzz(time, self.between(300, 0.25 * self.rate), self.between(0.001, 0.15))
+        cycles = self.buzz(
+            time, self.between(300, 0.5 * self.top * self.rate), self.between(0.001, 0.15)
+        )
         return self.filtered(self.envelope(time) * np.sin(2 * np.pi * cycles), np.ones(1))
 
     def swell(self) -> np.ndarray:
@@ -71,11 +80,10 @@ class _Maker:
         return self.coloured(self.envelope(time) * self.random.normal(size=len(time)))
 
     def clink(self) -> np.ndarray:
-        time, lowest = self.time(0.1, 0.6), self.between(60, 0.12 * self.rate)
+        time, lowest = self.time(0.1, 0.6), self.between(60, 0.24 * self.top * self.rate)
         modes = lowest * self.random.uniform(1, 4, (5, 1))
-        ringing = np.sin(2 * np.pi * modes * time) * np.exp(
-            -self.random.uniform(4, 12, (5, 1)) * time / time[-1]
-        )
+        decays = np.exp(-self.random.uniform(4, 12, (5, 1)) * time / time[-1])
+        ringing = np.sin(2 * np.pi * modes * np.arange(len(time)) / self.rate) * decays
         return self.coloured(ringing.sum(axis=0))
 
     def syllable(self, pitch: float) -> np.ndarray:
@@ -96,7 +104,7 @@ class _Maker:
 
     def babble(self, sounds: list[np.ndarray], count: int) -> np.ndarray:
         """`count` of the sounds at random times and levels, in a room."""
-        scene = np.zeros(NOISE_SECONDS * self.rate)
+        scene = np.zeros(NOISE_SECONDS * self.second)
         for index in self.random.integers(len(sounds), size=count):
             start = self.random.integers(len(scene) - len(sounds[index]))
             scene[start : start + len(sounds[index])] += self.between(0.2, 1) * sounds[index]
@@ -106,15 +114,15 @@ class _Maker:
         return self.filtered(scene, np.fft.rfft(echo, len(scene)))
 
 
-def coloured_noises(sample_rate: int, seed: int) -> list[np.ndarray]:
+def coloured_noises(scale: Scale, seed: int) -> list[np.ndarray]:
     """From white through pink to brown."""
-    maker = _Maker(sample_rate, seed)
+    maker = _Maker(scale, seed)
     return [maker.noise(slope) for slope in (0, 1.5, 3, 4.5, 6)]
 
 
-def distractions(sample_rate: int, seed: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
+def distractions(scale: Scale, seed: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """Single hums, whistles, swells, clinks and talk-like phrases; and babble made of them."""
-    maker = _Maker(sample_rate, seed)
+    maker = _Maker(scale, seed)
     kinds = maker.hum, maker.whistle, maker.swell, maker.clink
     phrases = [maker.phrase() for _ in range(160)]
     sounds = [make() for make in kinds for _ in range(80)] + phrases
@@ -124,12 +132,12 @@ def distractions(sample_rate: int, seed: int) -> tuple[list[np.ndarray], list[np
     return sounds, babbles
 
 
-def excerpts(backgrounds: Sequence[np.ndarray], sample_rate: int, seed: int) -> list[np.ndarray]:
+def excerpts(backgrounds: Sequence[np.ndarray], scale: Scale, seed: int) -> list[np.ndarray]:
     """The backgrounds' most sudden moments, at other speeds, faded and recoloured to stand out."""
-    maker, cell, sounds = _Maker(sample_rate, seed), sample_rate // 20, []
+    maker, cell, sounds = _Maker(scale, seed), scale.second // 20, []
     for _ in range(EXCERPTS if backgrounds else 0):
         source, time = backgrounds[int(maker.random.integers(len(backgrounds)))], maker.time(0.1, 2)
-        stretch = source[maker.random.integers(len(source)) :][: 4 * sample_rate]
+        stretch = source[maker.random.integers(len(source)) :][: 4 * scale.second]
         stretch = soxr.resample(stretch, maker.between(1 / EXCERPT_SPEED, EXCERPT_SPEED), 1)
         if len(stretch) < len(time) + 2 * cell:
             continue

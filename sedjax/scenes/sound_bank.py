@@ -11,6 +11,7 @@ from sedjax.events import Segment, seconds_to_samples
 from sedjax.scenes.bank import ClipBank, Clips, event_spans, pack
 from sedjax.scenes.noises import coloured_noises, distractions, excerpts
 from sedjax.scenes.playback import REACH
+from sedjax.scenes.scale import Scale
 
 MARGIN_SECONDS = 0.25  # of a clip's own quiet, kept either side of an event
 OTHER_GROUPS = 4
@@ -41,18 +42,23 @@ class SoundBank(NamedTuple):
         return len(self.counts) - OTHER_GROUPS
 
 
-def sound_bank(data_set: DataSet, sample_rate: int) -> SoundBank:
+def sound_bank(data_set: DataSet, scale: Scale) -> SoundBank:
     """A clip that was cut at its label is one event, and any other holds its `event_spans`."""
     clips, backgrounds, segments = data_set
-    noises = coloured_noises(sample_rate, seed=0)
-    distractors, babbles = distractions(sample_rate, seed=0)
+    noises = list(map(scale.in_band, coloured_noises(scale, seed=0)))
+    distractors, babbles = (list(map(scale.in_band, each)) for each in distractions(scale, seed=0))
+    backgrounds = list(map(scale.in_band, backgrounds))
     groups = [
-        [piece for sound in members for piece in _pieces(sound, sample_rate, bool(segments))]
+        [
+            piece
+            for sound in members
+            for piece in _pieces(scale.in_band(sound), scale, bool(segments))
+        ]
         for members in clips.values()
     ]
     others = [
         distractors,
-        excerpts(backgrounds, sample_rate, seed=0) or distractors,
+        excerpts(backgrounds, scale, seed=0) or distractors,
         noises + babbles,
         backgrounds or noises,
     ]
@@ -105,12 +111,12 @@ def _companions(
         yield row
 
 
-def _pieces(sound: np.ndarray, sample_rate: int, whole: bool) -> list[tuple[np.ndarray, slice]]:
+def _pieces(sound: np.ndarray, scale: Scale, whole: bool) -> list[tuple[np.ndarray, slice]]:
     """Each event with its margins, and where it lies between them."""
     if whole:
         return [(sound, slice(0, len(sound)))]
-    margin, pieces = seconds_to_samples(MARGIN_SECONDS, sample_rate), []
-    for span in event_spans(sound, sample_rate):
+    margin, pieces = seconds_to_samples(MARGIN_SECONDS, scale.second), []
+    for span in event_spans(sound, scale.second):
         first = max(0, span.start - margin)
         within = slice(span.start - first, span.stop - first)
         pieces.append((sound[first : span.stop + margin], within))

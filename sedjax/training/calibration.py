@@ -1,14 +1,16 @@
 """Fit a model's thresholds to sounds that it was not trained on, and say how it does there."""
 
+import logging
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from jaxtyping import Int
 
 from sedjax.data.loading import HeldOut
 from sedjax.errors import SedjaxError
-from sedjax.events import samples_to_seconds
+from sedjax.events import Event, samples_to_seconds
 from sedjax.inference.model import Model
 from sedjax.io.audio import Source, open_audio
 from sedjax.io.recordings import Labelled, cut, onset_gaps
@@ -16,18 +18,26 @@ from sedjax.metrics import Metrics
 from sedjax.scenes import SceneSettings, mix
 from sedjax.scenes.bank import Clips, split_at_pauses
 from sedjax.scenes.noises import coloured_noises, distractions
+from sedjax.training.advice import advice
 from sedjax.training.threshold_search import (
     GRID,
+    LOG_ODDS,
     Detections,
     detect_at_every_threshold,
     for_best_f1,
     for_false_alarms,
 )
 
-COLLAR = 0.02, 0.2  # seconds: half the usual gap between onsets, within these limits
+logger = logging.getLogger(__name__)
+
+# Seconds here are everyday ones; see `scenes.scale`.
+COLLAR = 0.02, 0.2  # half the usual gap between onsets, within these limits
+ROUGHLY = 3  # collars, within which a miss is one of timing
 CONFUSIONS = 5
 # F0.5: new places raise more false alarms than a few backgrounds that resemble training's.
 ELSEWHERE = 4
+NOISE_SEEDS = 2, 3  # not those of training or of the scenes
+NOISE_MARGIN = 0.5  # in log odds, as an hour of noise reaches higher than a few minutes
 NOTHING = Metrics(0.0, 0.0, 0.0, 0.0)
 
 # Of the scenes that held-out clips are mixed into.
@@ -48,7 +58,7 @@ def fit_thresholds(
     at_site: bool = False,
 ) -> tuple[Model, dict[str, Any]]:
     """`at_site`, a class that the sounds lack keeps its threshold, but for a rate."""
-    classes, (_, recordings, backgrounds) = model.classes, validation
+    classes, (_, recordings, backgrounds, heard) = model.classes, validation
     model.in_class_order({label: [] for label in sorted(validation.labels)})  # refuses a new class
     real = detect_at_every_threshold(
         model, [*recordings, *(Labelled(source, []) for source in backgrounds)]
@@ -58,27 +68,52 @@ def fit_thresholds(
     search = real
     if not recordings:
         search |= detect_at_every_threshold(model, validation_scenes(validation, model, seed))
-    gaps = onset_gaps(recordings)
-    collar = float(np.clip(np.median(gaps) / 2, *COLLAR)) if len(gaps) else COLLAR[1]
+    collar = _collar(model, recordings)
     tallies, false_alarms = search.tallies(classes, collar), real.false_alarms(classes)
     hits, references = tallies[0], tallies[2, 0]
 
     cost = ELSEWHERE if backgrounds and not recordings and not at_site else 1
-    places = for_best_f1(GRID, tallies, references.sum() / validation.sounds, cost)
+    best = for_best_f1(GRID, tallies, references.sum() / validation.sounds, cost)
+    lowest = _above_noise(model)
+    places = np.maximum(best, lowest)
     absent = at_site & (references == 0)
     own = np.asarray(model.thresholds)
     places = np.where(absent, np.abs(GRID[:, None] - own).argmin(axis=0), places)
     thresholds = np.where(absent, own, GRID[places])
     if false_alarms_per_hour is not None:
         places = _within_rate(places, hits, false_alarms, false_alarms_per_hour, real.hours)
+        places = np.maximum(places, lowest)
         thresholds = GRID[places]
 
     figures = _figures(search, dict(zip(classes, places.tolist(), strict=True)), collar) | {
         "sounds": validation.sounds,
         "hours": real.hours,
         "false_alarms": int(false_alarms[places, np.arange(len(classes))].sum()),
+        "heard": heard,
+        "raised_for_noise": [classes[index] for index in np.flatnonzero((lowest > best) & ~absent)],
     }
+    for sentence in advice(figures):
+        logger.warning("%s", sentence)
     return model.with_thresholds(dict(zip(classes, thresholds.tolist(), strict=True))), figures
+
+
+def _seconds(model: Model, everyday: float) -> float:
+    return samples_to_seconds(everyday * model.detector.scale.second, model.sample_rate)
+
+
+def _collar(model: Model, recordings: Sequence[Labelled]) -> float:
+    least, most = (_seconds(model, limit) for limit in COLLAR)
+    gaps = onset_gaps(recordings)
+    return float(np.clip(np.median(gaps) / 2, least, most)) if len(gaps) else most
+
+
+def _above_noise(model: Model) -> Int[np.ndarray, " classes"]:
+    """Each class's lowest place in the grid that plain noise, from white to brown, stays under."""
+    noises = (each for seed in NOISE_SEEDS for each in coloured_noises(model.detector.scale, seed))
+    recordings = (Labelled(open_audio(noise, model.sample_rate), []) for noise in noises)
+    fires = detect_at_every_threshold(model, recordings).false_alarms(model.classes) > 0
+    highest = np.where(fires, LOG_ODDS[:, None], -np.inf).max(axis=0)
+    return np.minimum(np.searchsorted(LOG_ODDS, highest + NOISE_MARGIN), len(GRID) - 1)
 
 
 def _within_rate(
@@ -100,12 +135,16 @@ def _figures(search: Detections, places: dict[str, int], collar: float) -> dict[
         label: _measures(counts.classes[label], tally.references)
         for label, tally in counts.tallies.items()
     }
-    commonest = search.confusions(places, collar).most_common(CONFUSIONS)
+    confusions = search.confusions(places, collar)
+    commonest = confusions.most_common(CONFUSIONS)
+    roughly = search.counts(search.at(places), ROUGHLY * collar)
     return {
         **_measures(counts.micro, counts.total.references),
         "collar": collar,
         "classes": {label: measured.get(label) or _measures(NOTHING, 0) for label in places},
         "confusions": [[true, found, count] for (true, found), count in commonest],
+        "confused": confusions.total(),
+        "mistimed": roughly.total.hits - counts.total.hits,
     }
 
 
@@ -117,29 +156,32 @@ def _measures(metrics: Metrics, events: int) -> dict[str, Any]:
 
 def validation_scenes(held_out: HeldOut, model: Model, seed: int) -> Iterator[Labelled]:
     """The clips over the backgrounds, or over made-up ones if there are none."""
-    rate, clips = model.sample_rate, held_out.clips
-    noises = _to_mix(held_out.backgrounds, rate) or _made_up(model, seed + 1)  # not training's
-    for mixture in mix(clips, noises, rate, _scenes_for(clips, rate, seed), EBRS):
-        yield Labelled(open_audio(mixture.audio, rate), mixture.events)
+    rate, scale = model.sample_rate, model.detector.scale
+    clips = {label: list(map(scale.in_band, own)) for label, own in held_out.clips.items()}
+    noises = _to_mix(held_out.backgrounds, model) or _made_up(model, seed + 1)  # not training's
+    settings, unit = _scenes_for(clips, scale.second, seed), scale.second / rate
+    for mixture in mix(clips, list(map(scale.in_band, noises)), scale.second, settings, EBRS):
+        events = [Event(unit * e.onset, unit * e.offset, e.label) for e in mixture.events]
+        yield Labelled(open_audio(mixture.audio, rate), events)
 
 
-def _to_mix(backgrounds: Sequence[Source], rate: int) -> list[np.ndarray]:
-    span = [(0, MIXED_SECONDS / max(len(backgrounds), 1))]
-    sounds = (cut(source, span, rate)[0] for source in backgrounds)
+def _to_mix(backgrounds: Sequence[Source], model: Model) -> list[np.ndarray]:
+    span = [(0, _seconds(model, MIXED_SECONDS) / max(len(backgrounds), 1))]
+    sounds = (cut(source, span, model.sample_rate)[0] for source in backgrounds)
     return [sound for sound in sounds if sound.any()]
 
 
 def _made_up(model: Model, seed: int) -> list[np.ndarray]:
-    noises = coloured_noises(model.sample_rate, seed)
+    noises = coloured_noises(model.detector.scale, seed)
     if model.detector.decoder.closed_set:  # it would name every voice in babble
         return noises
-    _, babbles = distractions(model.sample_rate, seed)
+    _, babbles = distractions(model.detector.scale, seed)
     return noises + babbles[:2]
 
 
-def _scenes_for(clips: Clips, rate: int, seed: int) -> SceneSettings:
-    lengths = [len(sound) for sounds in split_at_pauses(clips, rate).values() for sound in sounds]
-    mean, longest = (samples_to_seconds(of(lengths), rate) for of in (np.mean, np.max))
+def _scenes_for(clips: Clips, second: int, seed: int) -> SceneSettings:
+    lengths = [len(sound) for own in split_at_pauses(clips, second).values() for sound in own]
+    mean, longest = (samples_to_seconds(of(lengths), second) for of in (np.mean, np.max))
     seconds = float(np.clip(2 * longest, *SCENE_SECONDS))
     events = int(np.clip(OCCUPIED * seconds / mean, *EVENTS))
     wanted = np.clip(USES * len(lengths) / events * seconds, *ALL_SCENES_SECONDS) / seconds

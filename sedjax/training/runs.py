@@ -25,6 +25,7 @@ from sedjax.config import (
     with_settings,
 )
 from sedjax.data.loading import HeldOut, Sounds
+from sedjax.data.statistics import with_point_lengths
 from sedjax.detectors import (
     DEFAULT,
     AnyDetector,
@@ -39,6 +40,8 @@ from sedjax.detectors import (
 from sedjax.detectors.configuration import STANDARD
 from sedjax.detectors.phases import AnyRecipe
 from sedjax.errors import UsageError
+from sedjax.events import Band
+from sedjax.features.frontends import MelSpectrogram
 from sedjax.inference.model import Model, Record
 from sedjax.io.datasets import Backgrounds, Examples, PathLike, open_backgrounds, read_clips
 from sedjax.io.model_folder import (
@@ -118,6 +121,7 @@ def prepare(
     ignore: Collection[str] = (),
     backgrounds: Backgrounds | None = None,
     validation: Examples | None = None,
+    band: Band | None = None,
     preset: str = STANDARD,
     settings: Mapping[str, Any] | None = None,
     seed: int = 0,
@@ -125,13 +129,17 @@ def prepare(
     """All that `train` does before its first step, for a loop of one's own."""
     _check_options(seed, labels, label_column, ignore)
     detector = as_detector(detector)
-    detector = _changed(detector, [detector.preset(preset), settings or {}])
+    detector = _changed(
+        detector, [detector.preset(preset), settings or {}, _hearing(detector, band)]
+    )
     sounds = Sounds(data, validation, labels, label_column, ignore)
     detector = detector.configured(sounds.statistics)
     pipeline = detector.pipeline
     sounds.warn_if_crowded(pipeline.separation)
     holds_out = pipeline.decoder.threshold is None
-    data_set, held_out = sounds.read(pipeline.sample_rate, backgrounds, holds_out, seed)
+    data_set, held_out = sounds.read(
+        pipeline.sample_rate, pipeline.scale.second, backgrounds, holds_out
+    )
     pipeline = pipeline.for_classes(len(data_set.clips))
     logger.info("%s: %s", pipeline.name, pipeline.summary)
     if pipeline.classes == 1 and pipeline.decoder.closed_set:
@@ -144,6 +152,16 @@ def _check_options(
 ) -> None:
     check_range("seed", seed, 0, MAX_SEED, whole=True)
     check_label_options(labels, label_column, ignore)
+
+
+def _hearing(detector: Detector, band: Band | None) -> dict[str, float]:
+    if band is None:
+        return {}
+    if not isinstance(detector.pipeline.frontend, MelSpectrogram):
+        raise UsageError(f"{detector.pipeline.name} takes no band; only a MelSpectrogram does")
+    if np.shape(band) != (2,):
+        raise UsageError(f"a band is its lowest and its highest frequency in hertz, not {band}")
+    return {"frontend.low_hz": band[0], "frontend.high_hz": band[1]}
 
 
 def _changed(detector: Detector, layers: Sequence[Mapping[str, Any]]) -> Detector:
@@ -164,6 +182,7 @@ def train(
     ignore: Collection[str] = (),
     backgrounds: Backgrounds | None = None,
     validation: Examples | None = None,
+    band: Band | None = None,
     preset: str | None = None,
     settings: Mapping[str, Any] | None = None,
     seed: int | None = None,
@@ -174,6 +193,7 @@ def train(
 ) -> Model:
     """Train on class folders, or on recordings with their `labels`.
 
+    `band` is the hertz to listen between, in place of those in which the sounds stand out.
     `loss`, `optimiser` and `augmentation` replace the recipe's. What is not given comes from the
     `config`: a YAML file, or the folder of a model whose run is to be repeated.
 
@@ -201,7 +221,7 @@ def train(
             check_model_folder(folder, origin)
             if not resume:
                 check_no_checkpoint(folder)
-        setup = prepare(detector=detector, **inputs)
+        setup = prepare(detector=detector, band=band, **inputs)
     fingerprint, held_out = setup.fingerprint(), setup.held_out
     validated = held_out and (list(held_out.clips), len(held_out.recordings))
     devices.require_same("sounds, settings and seed", (fingerprint, validated))
@@ -286,7 +306,8 @@ def calibrate(
     if labels is None:
         sounds = HeldOut(read_clips(data, model.sample_rate), [], noise)
     else:
-        sounds = HeldOut({}, open_labelled([data], labels, label_column, ignore)[0], noise)
+        (recordings,) = open_labelled([data], labels, label_column, ignore)
+        sounds = HeldOut({}, with_point_lengths(recordings), noise)
     model, figures = fit_thresholds(model, sounds, seed, false_alarms_per_hour, at_site=True)
     history = [*model.record.history, {"phase": "calibration", "f1": figures["f1"]}]
     model = dataclasses.replace(model, record=dataclasses.replace(model.record, history=history))

@@ -25,6 +25,7 @@ from sedjax.metrics.matching import overlapping
 from sedjax.metrics.pairing import pair_up
 
 GRID = np.round([*np.arange(0.1, 0.96, 0.025), 0.96, 0.97, 0.98, 0.99, 0.995, 0.999], 3)
+LOG_ODDS = np.log(GRID / (1 - GRID))
 PLATEAU = 0.005  # F1 differences under this are ties
 CAUTION = 2.0  # the sounds' worth of evidence that moves a threshold by one in log odds
 

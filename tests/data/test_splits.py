@@ -1,3 +1,4 @@
+import itertools
 from collections import Counter
 
 import numpy as np
@@ -6,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sedjax.data.splits import (
-    FEWEST_SOURCES,
+    FEWEST_BACKGROUNDS,
     HELD_OUT,
     MOST_OF_A_CLASS,
     split_backgrounds,
@@ -14,6 +15,7 @@ from sedjax.data.splits import (
     split_segments,
 )
 from sedjax.events import Event, Segment
+from sedjax.io.datasets import Named
 
 RATE = 10
 
@@ -26,27 +28,59 @@ def numbers(sounds):
     return [int(sound[0]) for sound in sounds]
 
 
+def named(names):
+    return [Named(name, sound) for name, sound in zip(names, numbered(len(names)), strict=True)]
+
+
 def test_each_clip_is_on_one_side_and_a_small_class_keeps_all():
-    clips = {"one": numbered(1), "three": numbered(3), "four": numbered(4), "many": numbered(100)}
-    training, held = split_clips(clips, seed=0)
+    sizes = {"one": 1, "three": 3, "four": 4, "many": 100}
+    training, held = split_clips({label: named(["audio"] * n) for label, n in sizes.items()})
     assert [len(sounds) for sounds in held.values()] == [0, 0, 1, round(100 * HELD_OUT)]
-    for label, sounds in clips.items():
-        assert sorted(numbers(training[label] + held[label])) == numbers(sounds)
-    assert numbers(split_clips(clips, seed=0)[1]["many"]) == numbers(held["many"])
-    assert numbers(split_clips(clips, seed=1)[1]["many"]) != numbers(held["many"])
+    for label, size in sizes.items():
+        assert sorted(numbers(training[label] + held[label])) == numbers(numbered(size))
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "{label}/rec{recording}_{clip:03}.wav",
+        "{label}/1-2115{recording}-{clip}.ogg",
+        "{label}/site {recording}/{clip}.wav",
+        "{label}/{label}_2024050{recording}_050000_{clip}.5s_{clip}.9s.flac",
+    ],
+)
+@pytest.mark.parametrize("recordings", [3, 9])
+def test_clips_that_are_named_after_one_recording_lie_on_one_side(pattern, recordings):
+    places = list(itertools.product(range(recordings), range(6)))
+    clips = {
+        label: named([pattern.format(label=label, recording=r, clip=c) for r, c in places])
+        for label in ("cat", "dog")
+    }
+    kept, held = (
+        {places[number - 1][0] for sounds in side.values() for number in numbers(sounds)}
+        for side in split_clips(clips)
+    )
+    assert held and not held & kept and len(kept) >= 2 * len(held)
+
+
+def test_a_class_from_one_recording_is_still_validated_and_divides_no_other():
+    one, many = ([f"{r}_{c}.wav" for r in each for c in range(10)] for each in ("z", "abcdefg"))
+    _, held = split_clips({"one": named(one), "many": named(many)})
+    assert len(held["one"]) == 2
+    assert len(held["many"]) == 10 and np.ptp(numbers(held["many"])) == 9
 
 
 def test_enough_backgrounds_are_held_out_whole():
-    kept, held = split_backgrounds(numbered(FEWEST_SOURCES, 900), RATE, seed=0)
-    assert sorted(numbers(kept + held)) == numbers(numbered(FEWEST_SOURCES))
+    kept, held = split_backgrounds(numbered(FEWEST_BACKGROUNDS, 900), RATE)
+    assert sorted(numbers(kept + held)) == numbers(numbered(FEWEST_BACKGROUNDS))
     assert [len(sound) for sound in held] == [900]
 
 
 def test_of_few_backgrounds_the_end_is_held_out_unless_a_part_would_be_short_or_silent():
     ramp, end = np.arange(1000.0), round(1000 * HELD_OUT)
-    np.testing.assert_equal(split_backgrounds([ramp], RATE, 0), ([ramp[:-end]], [ramp[-end:]]))
+    np.testing.assert_equal(split_backgrounds([ramp], RATE), ([ramp[:-end]], [ramp[-end:]]))
     for whole in ramp[:50], ramp * (ramp > 990), ramp * (ramp < 10):
-        np.testing.assert_equal(split_backgrounds([whole], RATE, seed=0), ([whole], []))
+        np.testing.assert_equal(split_backgrounds([whole], RATE), ([whole], []))
 
 
 def segments_of(recordings):
@@ -62,23 +96,21 @@ def counts(segments):
     return Counter(event.label for segment in segments for event in segment.events)
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_a_recording_lies_on_one_side_and_the_only_one_of_a_class_is_trained_on(seed):
-    kept, held = split_segments(segments_of([["ab", "", "a"]] * 9 + [["c", "ac"], [""]]), seed)
+def test_a_recording_lies_on_one_side_and_the_only_one_of_a_class_is_trained_on():
+    kept, held = split_segments(segments_of([["ab", "", "a"]] * 9 + [["c", "ac"], [""]]))
     assert not {segment.source for segment in kept} & {segment.source for segment in held}
     assert counts(held) == {"a": 4, "b": 2}
 
 
-@given(st.lists(st.lists(st.text("abc", max_size=3), max_size=6), max_size=8), st.integers(0, 9))
-def test_no_segment_is_lost_and_every_class_keeps_most_of_its_events(recordings, seed):
-    segments = segments_of([*recordings, ["a"] * 3])
-    kept, held = split_segments(segments, seed)
+@given(st.lists(st.lists(st.text("abc", max_size=3), max_size=6), max_size=8))
+def test_no_segment_is_lost_and_every_class_keeps_most_of_its_events(recordings):
+    segments = segments_of([*recordings, ["a"] * 4])
+    kept, held = split_segments(segments)
     assert sorted(p[2:] for p in kept + held) == [p[2:] for p in segments]
     assert counts(held)
-    assert all(n <= MOST_OF_A_CLASS * counts(segments)[c] for c, n in counts(held).items())
+    assert all(n <= MOST_OF_A_CLASS[1] * counts(segments)[c] for c, n in counts(held).items())
 
 
-def test_with_too_few_events_both_sides_get_all_and_it_is_said(caplog):
+def test_with_too_few_events_both_sides_get_all():
     segments = segments_of([["a", "b"]])
-    assert split_segments(segments, seed=0) == (segments, segments)
-    assert "too few labelled events" in caplog.text
+    assert split_segments(segments) == (segments, segments)

@@ -12,6 +12,7 @@ from sedjax.errors import UsageError
 from sedjax.io.audio import Source
 from sedjax.scenes import procedural_clips
 from sedjax.scenes.noises import coloured_noises
+from sedjax.scenes.scale import Scale
 from tests import tones
 
 RATE = 16_000
@@ -75,7 +76,7 @@ def test_a_file_that_holds_nothing_but_the_sound_gets_its_class(model):
 
 @pytest.mark.parametrize("seconds", [0.03, 0.1, 0.5, 0.9])
 def test_a_scrap_of_steady_noise_holds_no_events(model, seconds):
-    for noise in coloured_noises(RATE, seed=0):
+    for noise in coloured_noises(Scale.everyday(RATE), seed=0):
         assert model.detect(noise[: round(seconds * RATE)], RATE) == []
 
 

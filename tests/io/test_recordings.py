@@ -17,6 +17,7 @@ from sedjax.io.recordings import (
     clips_in,
     open_labelled,
     read_segments,
+    rejoined,
     warn_if_crowded,
 )
 from tests.tones import RATE, tone, write_folders
@@ -26,7 +27,9 @@ NOISE = np.random.default_rng(0).uniform(-0.5, 0.5, 100 * RATE).astype(np.float3
 
 
 def labelled_clips(folders, labels):
-    return [clips_in(read_segments(each, RATE), RATE) for each in open_labelled(folders, labels)]
+    return [
+        clips_in(read_segments(each, RATE, RATE), RATE) for each in open_labelled(folders, labels)
+    ]
 
 
 def write_labels(path, rows):
@@ -42,14 +45,13 @@ def test_labelled_events_are_cut_out_of_their_recordings(tmp_path, caplog):
         "0.wav 1.5 150.25 long",
         "0.wav 0 2 a",
         "0.wav 199.5 200.05 a",
-        "0.wav 7 7 point",
         "1.wav",
     ]
     labels = write_labels(tmp_path / "labels.tsv", rows)
     (clips,) = labelled_clips([tmp_path / "audio"], labels)
     whole = read_backgrounds(tmp_path / "audio", RATE)[0]
     expected = {"a": [whole[:2000], whole[199_500:]], "long": [whole[1500:150_250]]}
-    np.testing.assert_equal(clips, expected | {"point": [whole[7000:7200]]})
+    np.testing.assert_equal(clips, expected)
     assert "2.wav" in caplog.text
 
 
@@ -84,7 +86,7 @@ def test_segments_make_up_the_recording_and_each_event_lies_whole_in_one(samples
     firsts = [(round(place * (samples - 1)), length) for place, length in places]
     events = sorted(Event(at / RATE, min(at + n, samples) / RATE, str(n)) for at, n in firsts)
     source = open_audio(NOISE[:samples], RATE)
-    segments = read_segments([Labelled(source, events)], RATE)
+    segments = read_segments([Labelled(source, events)], RATE, RATE)
     assert_array_equal(np.concatenate([p.audio for p in segments]), source.read(RATE))
     found = [(p, event) for p in segments for event in p.events]
     assert [event.label for _, event in found] == [event.label for event in events]
@@ -99,17 +101,17 @@ def test_silent_events_are_left_out_and_a_silent_class_is_named(caplog):
         open_audio(np.pad(LOW, (0, RATE)), RATE),
         [Event(0, 1, "a"), Event(1.5, 2, "a")],
     )
-    (segment,) = read_segments([Labelled(source, events)], RATE)
+    (segment,) = read_segments([Labelled(source, events)], RATE, RATE)
     assert segment.events == events[:1] and "at 1.5 s" in caplog.text
     with pytest.raises(SedjaxError, match=r"hush.*add"):
-        read_segments([Labelled(source, [events[0], Event(1.5, 2, "hush")])], RATE)
+        read_segments([Labelled(source, [events[0], Event(1.5, 2, "hush")])], RATE, RATE)
 
 
 def test_a_long_archive_keeps_every_event_and_a_spread_of_its_empty_time(monkeypatch):
     monkeypatch.setattr(recordings, "EMPTY_SECONDS", 50)
     source = open_audio(NOISE, RATE)
     sets = [Labelled(source, [Event(at, at + 1, "a") for at in range(5, 100, 40)])] * 4
-    segments = read_segments([*sets, Labelled(open_audio(NOISE[:RATE], RATE), [])], RATE)
+    segments = read_segments([*sets, Labelled(open_audio(NOISE[:RATE], RATE), [])], RATE, RATE)
     assert sum(len(segment.events) for segment in segments) == 12
     empty = [segment for segment in segments if not segment.events]
     assert 30 <= sum(len(segment.audio) for segment in empty) / RATE <= 60
@@ -119,33 +121,46 @@ def test_a_long_archive_keeps_every_event_and_a_spread_of_its_empty_time(monkeyp
 def test_background_is_the_long_stretches_that_no_event_is_near():
     events = [Event(2, 6, "long"), Event(3, 4, "inside"), Event(6.5, 7, "soon after")]
     audio, guard = NOISE[: 10 * RATE], round(GUARD_SECONDS * RATE)
-    found = backgrounds_in([Segment(audio, events, "a", 0), Segment(0 * audio, [], "b", 0)], RATE)
+    found = backgrounds_in(
+        [Segment(audio, events, "a", 0), Segment(0 * audio, [], "b", 0)], RATE, RATE
+    )
     np.testing.assert_equal(found, [audio[: 2 * RATE - guard], audio[7 * RATE + guard :]])
 
 
-def test_a_point_is_an_onset_and_lasts_until_its_class_comes_again(tmp_path):
-    write_audio(tmp_path / "audio" / "a.wav", NOISE[: 2 * RATE], RATE)
-    points = [(0, "x"), (1, "x"), (1.05, "y"), (1.1, "x"), (1.9, "y")]
-    (tmp_path / "a.txt").write_text("".join(f"{at}\t{at}\t{label}\n" for at, label in points))
-    [[recording]] = open_labelled([tmp_path / "audio"], tmp_path / "a.txt")
-    assert [(event.onset, event.label) for event in recording.events] == points
-    assert_allclose([event.offset for event in recording.events], [0.2, 1.1, 1.25, 1.3, 2])
+def test_neighbouring_segments_are_joined_again_and_others_are_not():
+    events = [Event(at, at + 0.5, "a") for at in range(1, 20, 2)]
+    source = open_audio(NOISE[: 20 * RATE], RATE)
+    segments = read_segments([Labelled(source, events)], RATE, RATE)
+    (whole,) = rejoined(segments, RATE)
+    assert len(segments) > 4 and whole.source.duration == 20
+    assert_allclose([event[:2] for event in whole.events], [event[:2] for event in events])
+    assert len(rejoined(segments[:2] + segments[3:], RATE)) == 2
+
+
+def test_segments_and_backgrounds_follow_the_scale():
+    def read(slower):
+        events = [Event(at * slower, (at + 0.5) * slower, "a") for at in range(1, 100, 7)]
+        rate = RATE // slower
+        segments = read_segments([Labelled(open_audio(NOISE, rate), events)], rate, RATE)
+        return [len(each.audio) for each in segments], len(backgrounds_in(segments, rate, RATE))
+
+    assert read(slower=8) == read(slower=1)
 
 
 def test_ignored_time_is_no_class_and_no_background(tmp_path):
     write_audio(tmp_path / "audio" / "a.wav", NOISE[: 12 * RATE], RATE)
     (tmp_path / "a.txt").write_text("0\t1\tx\n1\t10.5\tunsure\n")
     [recordings] = open_labelled([tmp_path / "audio"], tmp_path / "a.txt", ignore=["unsure"])
-    segments = read_segments(recordings, RATE)
+    segments = read_segments(recordings, RATE, RATE)
     assert list(clips_in(segments, RATE)) == ["x"]
     spans = [np.add(span[:2], each.start) for each in segments for span in each.ignored]
     assert_allclose(spans, [(1, 2), (10, 10.5)])  # the segments between hold nothing to learn
-    (background,) = backgrounds_in(segments, RATE)
+    (background,) = backgrounds_in(segments, RATE, RATE)
     assert_array_equal(background, segments[-1].audio[-round((1.5 - GUARD_SECONDS) * RATE) :])
 
 
 def test_a_sound_that_outlasts_its_label_is_no_background():
     audio = 0.01 * NOISE[: 10 * RATE]
     audio[2 * RATE : 4 * RATE] += tone("low", 2)
-    found = backgrounds_in([Segment(audio, [Event(2, 2.2, "point")], "a", 0)], RATE)
+    found = backgrounds_in([Segment(audio, [Event(2, 2.2, "point")], "a", 0)], RATE, RATE)
     np.testing.assert_equal(found, [audio[: round((2 - GUARD_SECONDS) * RATE)], audio[4 * RATE :]])

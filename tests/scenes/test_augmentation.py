@@ -19,10 +19,10 @@ def test_equalising_scales_each_bin_and_keeps_the_power():
     assert_array_equal(colour(key, 0 * spectrum, 6.0), 0)
 
 
-def test_narrowing_empties_the_top_as_often_as_asked_and_often_as_16_khz_would():
-    one = jax.vmap(lambda key: narrow(Draws(key), jax.numpy.ones((1, 241), complex), 48_000, 0.5))
+def test_narrowing_empties_the_top_as_often_as_asked_and_often_as_half_the_rate_would():
+    one = jax.vmap(lambda key: narrow(Draws(key), jax.numpy.ones((1, 241), complex), 0.5, 0.5))
     gains = np.asarray(jax.jit(one)(jax.random.split(jax.random.key(0), 400)))[:, 0].real
     assert set(np.unique(gains)) == {0, 1} and (np.diff(gains) <= 0).all()
     cutoffs = 100 * gains.sum(axis=1)[gains[:, -1] == 0]
     assert len(cutoffs) == pytest.approx(200, abs=30)
-    assert np.mean(cutoffs <= 8100) > 0.1 and cutoffs.max() > 16_000
+    assert np.mean(cutoffs <= 12_100) > 0.3 and 8000 < cutoffs.min() < 9000 < 20_000 < cutoffs.max()

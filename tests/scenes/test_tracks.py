@@ -10,6 +10,7 @@ from sedjax.events import Event, Segment
 from sedjax.io.recordings import clips_in
 from sedjax.scenes.augmentation import Augmentation
 from sedjax.scenes.playback import REACH
+from sedjax.scenes.scale import Scale
 from sedjax.scenes.sound_bank import DataSet, lone_clips, sound_bank
 from sedjax.scenes.tracks import Layout, draw_mixture
 from tests.tiny import PITCHES, RATE, noise, tone
@@ -48,7 +49,9 @@ def drawn(case):
     seconds, *_ = CASES[case]
     clips = {label: [np.pad(tone(hertz, seconds), RATE)] for label, hertz in PITCHES.items()}
     swelling = noise(6000) * np.float32(0.01 + 0.09 * np.hanning(6000))
-    return jax.device_get(drawer(case)(sound_bank(DataSet(clips, [swelling]), RATE)))
+    return jax.device_get(
+        drawer(case)(sound_bank(DataSet(clips, [swelling]), Scale.everyday(RATE)))
+    )
 
 
 def spans(placed, margin=0):
@@ -68,7 +71,7 @@ def test_events_sound_where_they_are_placed_and_nowhere_else(case):
 
 def test_events_are_heard_over_a_background_that_is_mostly_silent():
     clips = {"one sample": [np.float32([0.5])], "tone": [tone(600, 0.5)]}
-    sounds = sound_bank(DataSet(clips, [np.pad(0.1 * noise(30), 20_000)]), RATE)
+    sounds = sound_bank(DataSet(clips, [np.pad(0.1 * noise(30), 20_000)]), Scale.everyday(RATE))
     clean, background, placed = jax.device_get(drawer("usual")(sounds))
     assert np.isfinite([clean, background]).all()
     assert np.abs(clean).max(axis=1)[spans(placed).any(axis=(1, 2))].min() > 1e-10
@@ -126,7 +129,7 @@ def test_a_run_is_one_class_again_and_again_with_gaps_in_their_range():
 
 def test_no_background_or_distractor_is_made_of_the_users_sounds():
     def others(clips):
-        sounds = sound_bank(DataSet({"a": clips}, [noise(3 * RATE)]), RATE)
+        sounds = sound_bank(DataSet({"a": clips}, [noise(3 * RATE)]), Scale.everyday(RATE))
         return sounds.bank.samples[sounds.bank.starts[sounds.firsts[1]] :]
 
     np.testing.assert_array_equal(others([tone(600, 0.2)]), others([tone(1400, 0.2)]))
@@ -135,7 +138,7 @@ def test_no_background_or_distractor_is_made_of_the_users_sounds():
 def test_a_class_that_overlaps_a_labelled_event_is_unknown_wherever_that_is_played():
     events = [Event(0, 1, "a"), Event(0.5, 1.5, "b"), Event(1.5, 2, "c"), Event(3, 4, "d")]
     segments = [Segment(noise(5 * RATE), events, "a.wav", 0, ignored=[Event(3.9, 5, "")])]
-    sounds = sound_bank(DataSet(clips_in(segments, RATE), [], segments), RATE)
+    sounds = sound_bank(DataSet(clips_in(segments, RATE), [], segments), Scale.everyday(RATE))
     _, _, placed = jax.device_get(drawer("usual")(sounds))
     expected = np.bool([[0, 1, 0, 0], [1, 0, 0, 0], [0, 0, 0, 0], [1, 1, 1, 1]])
     assert set(placed.labels.flat) == {0, 1, 2, 3}

@@ -96,7 +96,7 @@ def test_the_command_replaces_its_own_model_and_states_the_hours_of_real_backgro
     outcome = run("calibrate", folder, site / "clips", *options)
     assert (outcome.code, outcome.out, list(tmp_path.iterdir())) == (0, "", [folder])
     # With none in t hours, the rate is under -ln(0.05) / t.
-    assert "false alarms: 0 in 0.00444 hours, or 0.0 an hour (under 674.0 " in outcome.err
+    assert "false alarms: 0 in 16 s, or 0.0 an hour (under 674.0 " in outcome.err
     model, weights = sedjax.load(folder), "weights.safetensors"
     assert model.detect(site / "noise/b.wav") == []
     assert (folder / weights).read_bytes() == (causal_folder / weights).read_bytes()

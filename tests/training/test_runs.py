@@ -130,7 +130,7 @@ def test_one_clip_a_class_trains_and_says_what_to_add(caplog):
     clips = {label: [sedjax.open_audio(tones.CLIPS[label][0], tones.RATE)] for label in tones.CLIPS}
     model = train(clips)
     assert model.record.training["clips"] == {"high": 1, "low": 1}
-    assert re.search("too few clips.*add", caplog.text)
+    assert re.search("too few sounds.*add", caplog.text)
 
 
 def test_backgrounds_are_the_noise_that_the_threshold_is_chosen_in(tone_folders, tmp_path):

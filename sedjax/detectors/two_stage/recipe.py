@@ -69,7 +69,7 @@ class TwoStageRecipe(Checked):
         check_rules({"splits must divide batch_size": self.batch_size % self.splits == 0})
 
     def phases(self, pipeline: Pipeline, data_set: DataSet) -> Sequence[Phase]:
-        sounds, denoiser = sound_bank(data_set, pipeline.sample_rate), pipeline.preprocessor
+        sounds, denoiser = sound_bank(data_set, pipeline.scale), pipeline.preprocessor
         others = ("frontend", *pipeline.networks)
         plan: list[tuple[str, Any, int, tuple[str, ...]]] = [
             ("denoiser", self._denoiser_loss, self.denoiser_steps, others),

@@ -4,7 +4,7 @@ from numbers import Real
 
 from sedjax.errors import SedjaxError, UsageError
 
-MIN_SAMPLE_RATE = 1_000
+MIN_SAMPLE_RATE = 100
 MAX_SAMPLE_RATE = 1_000_000
 MAX_CHANNELS = 64
 MAX_DAYS = 31
