@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from sedjax.archive.recordings import Recordings, Shard
 from sedjax.errors import SedjaxError, UsageError
+from sedjax.events import Band
 from sedjax.io.atomic import fitted_name, longest_name, open_text
 from sedjax.io.audio import AudioFile
 from sedjax.io.datasets import PathLike
@@ -90,6 +91,7 @@ class Entry(NamedTuple):
     digest: str
     duration: float
     sample_rate: int | None
+    band: Band | None = None
 
 
 class Table(OutputFile):
@@ -118,8 +120,8 @@ class Table(OutputFile):
             if name in kept:
                 entries[name] = self.earlier[name]
             elif name not in failed:
-                _, _, duration, _, rate = read(name)
-                entries[name] = Entry(self._recordings.digest(name), duration, rate)
+                _, _, duration, _, rate, band = read(name)
+                entries[name] = Entry(self._recordings.digest(name), duration, rate, band)
         origin = _table_origin(entry.digest for entry in entries.values())
         with self.writing(origin, entries) as draft, open_text(draft) as stream:
             write_labels(stream, (kept.get(name) or read(name) for name in entries), self._format)
@@ -133,9 +135,9 @@ class Table(OutputFile):
                     f"{self.path}: is left as it was, as the rows of {name} cannot be picked out; "
                     "mend that recording and use --resume, or name another output"
                 )
-            _, duration, rate = self.earlier[name]
-            path = self._recordings.files[name].path
-            kept[name] = Recording(name, table.get(_as_written(name), []), duration, path, rate)
+            _, duration, rate, band = self.earlier[name]
+            events, path = table.get(_as_written(name), []), self._recordings.files[name].path
+            kept[name] = Recording(name, events, duration, path, rate, band)
         return kept
 
 

@@ -63,7 +63,7 @@ class Journal:
         return {json.loads(name): json.loads(stamp) for name, stamp in rows}
 
     def add(self, recording: Recording, stamp: Any) -> None:
-        result = recording.events, recording.duration, recording.sample_rate
+        result = recording.events, recording.duration, recording.sample_rate, recording.band
         row = [json.dumps(value) for value in (recording.name, stamp, result)]
         with self._database:
             self._database.execute("REPLACE INTO finished VALUES (?, ?, ?)", row)
@@ -71,8 +71,9 @@ class Journal:
     def recording(self, file: AudioFile) -> Recording:
         query = "SELECT result FROM finished WHERE name = ?"
         [(result,)] = self._database.execute(query, [json.dumps(file.name)])
-        events, duration, rate = json.loads(result)
-        return Recording(file.name, [Event(*event) for event in events], duration, file.path, rate)
+        rows, duration, *rate_and_band = json.loads(result)
+        events = [Event(*row) for row in rows]
+        return Recording(file.name, events, duration, file.path, *rate_and_band)
 
 
 @contextmanager

@@ -144,7 +144,8 @@ class Scanner:
         if overview and source.stretches:
             for block in source.blocks(self._model.sample_rate):
                 self._watch(block, overview)
-        found = Recording(file.name, sorted(events), source.duration, file.path, source.sample_rate)
+        rate, band = source.sample_rate, self._model.detector.band
+        found = Recording(file.name, sorted(events), source.duration, file.path, rate, band)
         return Scan(found, overview)
 
     def _watch(self, block: np.ndarray, overview: Overview | None) -> None:

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, TextIO
 
+import numpy as np
+
 from sedjax.errors import UsageError
-from sedjax.events import Event
+from sedjax.events import Band, Event
 from sedjax.io.tables import as_spreadsheet_text, plain_cell, table_cell
 
 SUFFIXES = {"tsv": ".tsv", "audacity": ".txt", "raven": ".Table.1.selections.txt", "json": ".json"}
@@ -22,13 +24,14 @@ _TOP_OF_HEARING = 20_000.0
 
 
 class Recording(NamedTuple):
-    """One audio file's events. Only Raven tables use `path` and `sample_rate`."""
+    """One audio file's events. Only Raven tables use `path`, `sample_rate` and `band`."""
 
     name: str
     events: Sequence[Event]
     duration: float
     path: Path | None = None
     sample_rate: int | None = None
+    band: Band | None = None  # in which the events were sought, if not in the whole spectrum
 
 
 def write_labels(stream: TextIO, recordings: Iterable[Recording], format: str) -> None:
@@ -76,14 +79,23 @@ def _raven_rows(recording: Recording, first_selection: int, start: float) -> Ite
     """Raven lays a sequence's files end to end: this one begins at `start` seconds."""
     path = recording.path.absolute() if recording.path else PurePosixPath(recording.name)
     file, whole_path, name = map(_raven_cell, (path.name, str(path), recording.name))
-    top = recording.sample_rate / 2 if recording.sample_rate else _TOP_OF_HEARING
+    low, high = (np.format_float_positional(hertz, 6, trim="0") for hertz in _raven_band(recording))
     for selection, event in enumerate(recording.events, first_selection):
         onset, offset = round(float(event.onset), 6), round(float(event.offset), 6)
         yield (
             f"{selection}\tSpectrogram 1\t1\t{start + onset:.6f}\t{start + offset:.6f}\t"
-            f"0.0\t{top:.1f}\t{file}\t{whole_path}\t{onset:.6f}\t"
+            f"{low}\t{high}\t{file}\t{whole_path}\t{onset:.6f}\t"
             f"{_raven_cell(event.label)}\t{event.confidence:.6f}\t{name}\n"
         )
+
+
+def _raven_band(recording: Recording) -> Band:
+    """The part of the band that the recording holds. Of none, all, so that a box still shows."""
+    if recording.sample_rate is None:
+        return recording.band or (0.0, _TOP_OF_HEARING)
+    top = recording.sample_rate / 2
+    low, high = recording.band or (0.0, top)
+    return low if low < top else 0.0, min(high, top)
 
 
 def _raven_cell(text: str) -> str:
