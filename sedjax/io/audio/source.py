@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
@@ -20,6 +21,8 @@ MAX_SEGMENT_SAMPLES = 2**21  # over all channels, before or after resampling
 
 CELL_SECONDS = 0.02
 FADE_SECONDS = 0.25
+SLOW_SHARE = 0.4  # of a segment; a taper of 0.8 s passes under a thousandth of 4 Hz and above
+SILENT_SAMPLES = 8  # at a low rate, a cell's few samples may be equal by chance
 
 
 class Stretch(NamedTuple):
@@ -196,16 +199,18 @@ def _remove_offset(segments: Iterable[np.ndarray], sample_rate: int) -> Iterator
 
 
 def _resting_level(segment: np.ndarray, cell: int) -> tuple[np.ndarray, np.ndarray]:
-    """The offset and how unsure it is, each `[channels, 1]`.
+    """The offset and how unsure it is, each `[channels, 1]`. Silence is surest, at -1.
 
     It is the average of short cells' means, weighted by 1 / doubt, or exactly the value of
     digital silence where there is some. A cell is doubtful if it is loud or lies far from the
-    others, as a clipped plateau does.
+    others, as a clipped plateau does. Infrasound is slower than a cell, and its flattest part
+    would pass for rest, so the offset must also be a level that the segment has on the whole.
     """
     length = segment.shape[1]
     starts = np.arange(0, max(length - cell + 1, 1), cell)
     highs = np.maximum.reduceat(segment, starts, axis=1)
-    spans = highs - np.minimum.reduceat(segment, starts, axis=1)
+    lows = np.minimum.reduceat(segment, starts, axis=1)
+    spans = highs - lows
     means = np.add.reduceat(segment, starts, axis=1) / np.float64(cell)
     means[:, -1] *= cell / (length - starts[-1])  # the last cell takes the remainder
     median = np.sort(means, axis=1)[:, len(starts) // 2, None]
@@ -213,8 +218,22 @@ def _resting_level(segment: np.ndarray, cell: int) -> tuple[np.ndarray, np.ndarr
     weights = 1 / doubts  # on real clips, its square lets a few cells of rumble decide
     average = (weights * means).sum(axis=1) / weights.sum(axis=1)
     surest = np.arange(len(segment)), doubts.argmin(axis=1)
-    offset = np.where(spans[surest] == 0, highs[surest], average)
-    return offset.astype(np.float32)[:, None], spans[surest][:, None]
+    lowest, highest = _slow_levels(means)
+    level = highs[surest]
+    onwards = np.minimum(starts[surest[1], None] + np.arange(SILENT_SAMPLES), length - 1)
+    flat = (spans[surest] == 0) & (level == np.take_along_axis(segment, onwards, 1).T).all(axis=0)
+    # A clipped wave is flat too, but half its swing away from its middle.
+    leeway = (highs.max(axis=1) - lows.min(axis=1)) / 4
+    silent = flat & (lowest - leeway <= level) & (level <= highest + leeway)
+    offset = np.where(silent, level, np.clip(average, lowest, highest))
+    return offset.astype(np.float32)[:, None], np.where(silent, -1, spans[surest])[:, None]
+
+
+def _slow_levels(means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each channel's lowest and highest level, with its waves smoothed out of its cells' means."""
+    taper = np.blackman(math.ceil(SLOW_SHARE * means.shape[1]) + 2)[1:-1]
+    levels = np.array([np.convolve(row, taper / taper.sum(), "valid") for row in means])
+    return levels.min(axis=1), levels.max(axis=1)
 
 
 def _smooth_step(

@@ -185,8 +185,8 @@ def test_limits_under_a_cap_on_memory_and_time(tmp_path):
 
     huge = struct.pack("<I", 3 * 10**9)
     expected = {
-        claiming("fast.wav", 24, struct.pack("<I", 2 * 10**9)): "is outside 1,000 to 1,000,000 Hz",
-        claiming("slow.wav", 24, struct.pack("<I", 1)): "is outside 1,000 to 1,000,000 Hz",
+        claiming("fast.wav", 24, struct.pack("<I", 2 * 10**9)): "is outside 100 to 1,000,000 Hz",
+        claiming("slow.wav", 24, struct.pack("<I", 1)): "is outside 100 to 1,000,000 Hz",
         patch(claiming("huge.wav", 40, huge), 4, huge): "is truncated",
         claiming("miscounted.wav", 40, huge): "16000 samples",
         claiming("weeks.flac", 21, b"\xff" * 5): "the limit is 31",
@@ -194,7 +194,7 @@ def test_limits_under_a_cap_on_memory_and_time(tmp_path):
         write(tmp_path / "wide.wav", noise(99, 65)): "has 65 channels",
         encode(tmp_path / "gap.mka", noise(RATE), RATE, "pcm_s16le", times=leap): "timestamps jump",
         write(tmp_path / "most.wav", noise(100_000, 64), limits.MAX_SAMPLE_RATE): "1600 samples",
-        write(tmp_path / "least.wav", noise(500, 64), limits.MIN_SAMPLE_RATE): "8000 samples",
+        write(tmp_path / "least.wav", noise(500, 64), limits.MIN_SAMPLE_RATE): "80000 samples",
     }
     lines = subprocess.check_output(
         [sys.executable, "-c", CAPPED_READER, *expected],

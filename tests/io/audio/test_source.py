@@ -5,6 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import soxr
 
 from sedjax.errors import UsageError
 from sedjax.io.audio import Source, open_audio
@@ -54,7 +55,7 @@ def test_arrays_that_are_not_samples(audio):
         open_audio(audio, RATE)
 
 
-@pytest.mark.parametrize("rate", [None, 0, 44.1, 16_000.5, 10**9, np.nan, "16000"])
+@pytest.mark.parametrize("rate", [None, 0, 99, 44.1, 16_000.5, 10**9, np.nan, "16000"])
 def test_senseless_rates(rate):
     with pytest.raises(UsageError, match="sample_rate"):
         open_audio(np.zeros(9), rate)
@@ -113,6 +114,34 @@ def test_a_drifting_offset_is_followed_without_steps():
     found = load(np.linspace(0, 0.2, 40 * RATE), RATE)
     assert np.abs(found).max() < 0.01
     assert np.abs(np.diff(found)).max() < 1e-5
+
+
+def infrasound(rate, seconds=7):
+    """A sweep, and steady calls whose flat parts are not at their middle."""
+    time = np.arange(seconds * rate) / rate
+    turns = 2 * np.pi * time
+    swell = np.sin(np.pi * time / seconds) ** 2
+    yield 0.3 * swell * np.sin(turns * (5 + 10 * time / seconds))
+    yield 0.2 * np.sin(6.1 * turns) + 0.1 * np.cos(12.2 * turns)
+    yield np.round(0.3 * np.sin(25 * turns + np.pi / 4), 4)  # at 100 Hz, pairs of equal samples
+    yield np.clip(2 * np.sin(5 * turns), -0.5, 0.5)
+
+
+@pytest.mark.parametrize("channels", [1, 2])
+@pytest.mark.parametrize(
+    ("own", "asked"), [(100, 100), (250, 250), (250, 1000), (2000, 250), (48_000, 48_000)]
+)
+def test_infrasound_loses_its_offset_and_nothing_else(own, asked, channels):
+    for call in infrasound(own):
+        found = open_audio(np.outer(call, [1, -1][:channels]) + 0.1, own).read(asked)
+        assert error_db(found, soxr.resample(call, own, asked)) < -50
+
+
+@pytest.mark.parametrize("asked", [100, 500_000])
+def test_infrasound_survives_an_ultrasonic_recorder(asked):
+    call = next(infrasound(500_000, seconds=4)).astype(np.float32)
+    found = open_audio(np.c_[call, call] + 0.1, 500_000).read(asked)
+    assert error_db(found, call[:: 500_000 // asked]) < -50
 
 
 def test_a_low_rate_is_mentioned_once(caplog):
