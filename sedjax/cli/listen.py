@@ -59,7 +59,7 @@ def listen(
     with source as feed, _on_signals(feed.stop):
         say(f"listening at {rate} Hz")
         try:
-            for lost, samples in live.in_mono(feed, rate):
+            for lost, samples in live.in_mono(feed, rate, loaded.sample_rate):
                 if lost:
                     logger.warning(
                         "dropped %.3f s of audio at %.3f s", lost / rate, listener.seconds

@@ -55,7 +55,7 @@ class Feed:
             raise self._fault
 
 
-def in_mono(blocks: Iterable[Block], sample_rate: int) -> Iterator[Block]:
+def in_mono(blocks: Iterable[Block], sample_rate: int, model_rate: int) -> Iterator[Block]:
     """Mix channels as a file's are. What the mixer holds comes out before a gap or the end."""
     mixer, fault = None, None
     try:
@@ -63,7 +63,7 @@ def in_mono(blocks: Iterable[Block], sample_rate: int) -> Iterator[Block]:
             if samples.ndim == 1:
                 yield Block(lost, samples)
                 continue
-            mixer = mixer or Mixer(len(samples), sample_rate)
+            mixer = mixer or Mixer(len(samples), sample_rate, model_rate)
             if lost:
                 yield Block(0, mixer.finish())
             yield Block(lost, mixer.push(samples))

@@ -42,9 +42,19 @@ def test_each_unbroken_stretch_is_mixed_as_a_file_would_be(channels, sizes):
             found[-1].append(samples)
         return found
 
-    for given_, mixed in zip(stretches(blocks), stretches(live.in_mono(blocks, 8000)), strict=True):
+    mono = live.in_mono(blocks, 8000, 8000)
+    for given_, mixed in zip(stretches(blocks), stretches(mono), strict=True):
         expected = np.concatenate([*mix_to_mono(given_, channels, 8000)])
         np.testing.assert_allclose(np.concatenate([[], *mixed]), expected, atol=1e-5)
+
+
+def test_a_sound_card_is_mixed_in_frames_that_suit_an_infrasound_model():
+    turns = 2 * np.pi * np.arange(4 * 48_000) / 48_000
+    channels = np.float32([np.sin(10 * turns), np.cos(10 * turns)])
+    blocks = (live.Block(0, part) for part in np.split(channels, 200, axis=1))
+    mono = np.concatenate([block.samples for block in live.in_mono(blocks, 48_000, 1000)])
+    amplitudes = np.abs(np.fft.rfft(mono[48_000:-48_000])) / 48_000
+    assert abs(amplitudes[20] - 1) < 0.01 and np.delete(amplitudes, 20).max() < 0.01
 
 
 def test_a_non_blocking_pipe_is_waited_for_and_left_as_it_was():

@@ -13,6 +13,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 HOP_SECONDS = 0.008
+HOP_SAMPLES = 128, 512  # enough bins to part low sounds, and frames brief enough for a bat's calls
+LONGEST_HOP_SECONDS = 0.25
 TILE_SAMPLES = 2**15  # over all channels; the spectra of a tile stay in cache
 
 
@@ -21,7 +23,7 @@ def mix_to_mono(blocks: Iterable[np.ndarray], channels: int, rate: int) -> Itera
     if channels == 1:
         yield from (block[0] for block in blocks)
         return
-    mixer = Mixer(channels, rate)
+    mixer = Mixer(channels, rate, rate)
     tile = max(TILE_SAMPLES // channels, 8 * mixer.hop)
     for block in blocks:
         for start in range(0, block.shape[1], tile):
@@ -30,10 +32,14 @@ def mix_to_mono(blocks: Iterable[np.ndarray], channels: int, rate: int) -> Itera
 
 
 class Mixer:
-    """Overlap-add of half-overlapping sine windows. It holds back less than two hops."""
+    """Overlap-add of half-overlapping sine windows. It holds back less than two hops.
 
-    def __init__(self, channels: int, rate: int) -> None:
-        hop = self.hop = 2 ** round(np.log2(HOP_SECONDS * rate))
+    Its frames suit `heard_at`, the rate that the mix is to be resampled to.
+    """
+
+    def __init__(self, channels: int, rate: int, heard_at: int) -> None:
+        seconds = np.clip(HOP_SECONDS * heard_at, *HOP_SAMPLES) / heard_at
+        hop = self.hop = 2 ** round(np.log2(min(seconds, LONGEST_HOP_SECONDS) * rate))
         self._window = np.sin(np.pi * (np.arange(2 * hop) + 0.5) / (2 * hop)).astype(np.float32)
         # Irrational ratios, so that no round pair of gains sums to nothing.
         self._weights = np.exp(-np.linspace(0, 1, channels, dtype=np.float32))

@@ -57,3 +57,21 @@ def test_block_size_changes_nothing(size):
     whole = np.concatenate([*mix_to_mono([samples], 3, RATE)])
     assert len(whole) == 2048
     np.testing.assert_allclose(np.concatenate([*mix_to_mono(blocks, 3, RATE)]), whole, atol=1e-6)
+
+
+@pytest.mark.parametrize("rate", [100, 250, 1000])
+def test_infrasound_is_kept_out_of_phase_and_beside_another_sound(rate):
+    turns = 2 * np.pi * np.arange(8 * rate) / rate
+    channels = np.float32([np.sin(10 * turns), np.cos(10 * turns) + np.sin(40 * turns)])
+    middle = np.concatenate([*mix_to_mono([channels], 2, rate)])[2 * rate : 6 * rate]
+    amplitudes = np.abs(np.fft.rfft(middle)) / (2 * rate)
+    assert amplitudes[[40, 160]] == pytest.approx([1, np.sqrt(0.5)], abs=0.01)
+    assert np.delete(amplitudes, [40, 160]).max() < 0.01
+
+
+def test_a_bats_calls_on_two_channels_stay_apart():
+    call = np.hanning(1000) * np.sin(np.arange(1000))  # 2 ms
+    channels = np.zeros((2, 20_000), np.float32)
+    channels[0, 5000:6000] = channels[1, 7500:8500] = call
+    found = np.concatenate([*mix_to_mono([channels], 2, 500_000)])
+    assert error_db(found, channels.sum(axis=0) / np.sqrt(2)) < -60
