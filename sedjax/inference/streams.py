@@ -29,7 +29,7 @@ from sedjax.io.audio.source import warn_of_empty_bands
 
 KINDS = "end", "start"  # within a step, one event ends before the next starts
 # Two sizes are compiled: for keeping up with a sound card's blocks, and for catching up.
-BLOCK_SECONDS, MANY_STEPS = 0.02, 64
+BLOCK_SECONDS, MANY_STEPS, MANY_BLOCKS = 0.02, 64, 4
 
 
 class Notice(NamedTuple):
@@ -52,7 +52,8 @@ class Listener:
         self._received = 0  # samples at the stream's rate, lost ones included
         step = self._detector.step_samples
         few = samples_to_frames(seconds_to_samples(BLOCK_SECONDS, model.sample_rate), step)
-        self._sizes = frames_to_samples(few, step), frames_to_samples(MANY_STEPS, step)
+        many = max(MANY_STEPS, MANY_BLOCKS * few)  # a bat's steps are many in one block already
+        self._sizes = frames_to_samples(few, step), frames_to_samples(many, step)
         self._restart()
         for size in self._sizes:  # compile now, while no audio waits
             _step(model, self._state, np.zeros(size + 2, np.float32))
@@ -103,7 +104,7 @@ class Listener:
         notices: list[Notice] = []
         small, large = self._sizes
         while len(audio):
-            size = large if len(audio) > 4 * small else small
+            size = large if len(audio) > MANY_BLOCKS * small else small
             part, audio = audio[:size], audio[size:]
             message = np.zeros(size + 2, np.float32)
             message[:2], message[2 : 2 + len(part)] = (len(part), heard), part

@@ -222,3 +222,14 @@ def test_weights_of_half_precision_give_nearly_the_same_scores(model):
     halved = jax.tree.map(lambda leaf: leaf.astype("bfloat16"), model.weights)
     found = dataclasses.replace(model, weights=halved).scores(scene()).probabilities
     assert_allclose(found, model.scores(scene()).probabilities, atol=0.05)
+
+
+def test_steps_far_shorter_than_a_block_stream_as_they_detect():
+    rate, step, seconds = 500_000, 128, 0.3
+    times = {"resolution": step / rate, "window": 4 * step / rate, "delay": 6 * step / rate}
+    model = tiny.untrained(tiny_causal.detector(sample_rate=rate, **times)).with_thresholds(0)
+    audio = 0.1 * tiny.noise(round(seconds * rate))
+    listener = Listener(model)
+    notices = [notice for part in np.array_split(audio, 3) for notice in listener.push(part)]
+    ended = sorted(event[:3] for kind, event, _ in [*notices, *listener.close()] if kind == "end")
+    assert ended == [event[:3] for event in model.detect(audio, rate)] != []
