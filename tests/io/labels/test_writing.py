@@ -143,3 +143,19 @@ def test_crowsetta_reads_what_we_write(tmp_path):
         read_csv_kwargs={"sep": "\t"},
     )
     assert list(zip(table.onsets_s, table.offsets_s, table.labels, strict=True)) == expected
+
+
+@pytest.mark.parametrize(
+    ("rate", "band", "cells"),
+    [
+        (11_025, None, ["0.0", "5512.5"]),
+        (None, None, ["0.0", "20000.0"]),
+        (1000, (7.85, 62.5), ["7.85", "62.5"]),
+        (None, (0.125, 31.25), ["0.125", "31.25"]),
+        (250_000, (11_000, 187_500), ["11000.0", "125000.0"]),
+        (16_000, (11_000, 187_500), ["0.0", "8000.0"]),
+    ],
+)
+def test_a_selection_spans_what_the_recording_holds_of_the_band(rate, band, cells):
+    table = written([Recording("a.wav", [Event(0, 1, "call")], 2, None, rate, band)], "raven")
+    assert table.splitlines()[1].split("\t")[5:7] == cells
