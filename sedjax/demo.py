@@ -17,6 +17,7 @@ from sedjax.io.manifest import output_folder
 from sedjax.io.origins import Origin
 from sedjax.report import sweep_page
 from sedjax.report.detection import plot_detection
+from sedjax.report.overview import WHOLE, Truth
 from sedjax.scenes import SceneSettings, procedural_clips
 from sedjax.scenes.bank import Clips, pack
 from sedjax.scenes.mixtures import render_noisy
@@ -99,11 +100,11 @@ def _noisy_scene(clips: Clips) -> tuple[np.ndarray, list[Event]]:
 def _detect_in_scene(folder: Path, model: Model, clips: Clips) -> tuple[list[Event], list[Event]]:
     audio, truth = _noisy_scene(clips)
     write_audio(folder / SCENE, audio, SAMPLE_RATE)
-    found, overview = Scanner(model, overviews=True).scan(AudioFile(folder / SCENE, SCENE))
+    found, overview = Scanner(model, plotted=WHOLE).scan(AudioFile(folder / SCENE, SCENE))
     assert overview is not None
     _write_table(folder / REFERENCE, found._replace(events=truth))
     _write_table(folder / DETECTIONS, found)
-    plot_detection(folder / PICTURE, model, found, overview, truth)
+    plot_detection(folder / PICTURE, model, found, overview, Truth(truth))
     return truth, list(found.events)
 
 

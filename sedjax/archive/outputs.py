@@ -38,7 +38,7 @@ class Status(NamedTuple):
 
 
 class Folder:
-    """One file of a `kind` for each recording."""
+    """One file of a `kind` for each recording, which the manifest lists with its `note`."""
 
     def __init__(
         self,
@@ -47,9 +47,10 @@ class Folder:
         suffix: str,
         stems: Mapping[str, str],
         recordings: Recordings,
+        note: Callable[[str], str | None],
     ) -> None:
         self.root, self.suffix, self._limit = manifest.folder, suffix, longest_name(manifest.folder)
-        self._kind, self._manifest = kind, manifest
+        self._kind, self._manifest, self._note = kind, manifest, note
         self._stems, self._recordings = stems, recordings
 
     def path(self, name: str) -> Path:
@@ -59,6 +60,11 @@ class Folder:
         """Whether a recording, of this run or another, has a file here."""
         names = (output_name(stem, suffix, self._limit) for stem in (without_extension(name), name))
         return any(os.path.lexists(self.root / each) for each in names)
+
+    def is_done(self, name: str) -> bool:
+        """Whether the file is there, and not one that a run with other options has left."""
+        found = self._manifest.find(path := self.path(name))
+        return found.notes == self._note(name) if found else path.exists()
 
     def check(self, name: str) -> None:
         try:
@@ -74,7 +80,8 @@ class Folder:
         """A name that the drive refuses fails this recording alone."""
         path = self.path(name)
         try:
-            with OutputFile(path, self._manifest).writing(self._origin(name)) as draft:
+            output = OutputFile(path, self._manifest)
+            with output.writing(self._origin(name), self._note(name)) as draft:
                 yield draft
         except OSError as error:
             if error.errno not in BAD_NAME:
@@ -152,6 +159,7 @@ class Outputs:
         format: str | None,
         scores: PathLike | None,
         plot: PathLike | None,
+        plot_note: Callable[[str], str | None],
     ) -> None:
         table = None if out is None or means_folder(out) else Path(out)
         self.format = format or (format_of(table) if table else "tsv")
@@ -167,16 +175,24 @@ class Outputs:
         self.recordings = Recordings(file for file in files if shard.holds(file.name))
         stems = output_stems([file.name for file in files])
 
-        def folder(kind: str, root: PathLike | None, suffix: str) -> Folder | None:
+        def folder(
+            kind: str,
+            root: PathLike | None,
+            suffix: str,
+            note: Callable[[str], str | None] = lambda name: None,
+        ) -> Folder | None:
             if root is None:
                 return None
             # sed_scores_eval refuses a folder that holds anything but score tables.
             manifest = Manifest.beside if kind == "scores" else Manifest.inside
-            return Folder(kind, manifest(Path(root), shard.tag), suffix, stems, self.recordings)
+            return Folder(
+                kind, manifest(Path(root), shard.tag), suffix, stems, self.recordings, note
+            )
 
         self.table = Table(table, self.format, self.recordings) if table else None
         self.labels = folder("labels", None if table else out, SUFFIXES[self.format])
-        self.scores, self.plots = folder("scores", scores, ".tsv"), folder("plot", plot, ".png")
+        self.scores = folder("scores", scores, ".tsv")
+        self.plots = folder("plot", plot, ".png", plot_note)
         self.folders = [each for each in (self.labels, self.scores, self.plots) if each]
         self.listing: OutputFile | None = None
         if self.table:

@@ -128,7 +128,7 @@ def finished(journal: Journal, stamps: dict[str, Any], outputs: Outputs) -> Sequ
         if stamps.get(name) != then:
             raise journal.refusal(f"{name} has changed or gone since it was done")
         outputs.recordings.digests[name] = digest  # which saves reading it again
-    done = [name for name in earlier if all(path.exists() for path in outputs.paths(name))]
+    done = [name for name in earlier if all(folder.is_done(name) for folder in outputs.folders)]
     if done:
         logger.info("resuming after %d of %d recordings", len(done), len(stamps))
     return done

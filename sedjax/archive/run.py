@@ -3,13 +3,14 @@
 import logging
 import os
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import TextIO
 
 from sedjax.archive import resuming
 from sedjax.archive.outputs import Outputs, Status
+from sedjax.archive.pictures import Pictures, check_picture_options, read_truths
 from sedjax.archive.recordings import EVERYTHING, Shard
 from sedjax.archive.resuming import open_journal
 from sedjax.archive.scanning import Scan, Scanner
@@ -18,6 +19,7 @@ from sedjax.inference.model import Model
 from sedjax.io.atomic import partial_path
 from sedjax.io.audio import find_audio
 from sedjax.io.datasets import PathLike
+from sedjax.io.estimates import LabelReader
 from sedjax.io.labels import Recording, write_labels
 
 logger = logging.getLogger(__name__)
@@ -33,6 +35,10 @@ def detect_files(
     format: str | None = None,
     scores: PathLike | None = None,
     plot: PathLike | None = None,
+    plot_range: Sequence[float] | None = None,
+    reference: PathLike | None = None,
+    label_column: str | None = None,
+    ignore: Collection[str] = (),
     shard: Shard = EVERYTHING,
     resume: bool = False,
     progress: Callable[[int, int], None] = lambda done, total: None,
@@ -40,14 +46,22 @@ def detect_files(
     """Write the events in `audio`, files or folders, to a file, a folder or an open stream.
 
     A recording that cannot be read is logged and has its `error` set; the others are still done.
+    The pictures in `plot` show `plot_range`, a start and an end in seconds, and the true events
+    in `reference`.
     """
+    check_picture_options(plot, plot_range, reference, label_column, ignore)
     path = out if isinstance(out, str | os.PathLike) else None
     if resume and path is None:
         raise UsageError("--resume needs the --out of the interrupted run")
     named = [audio] if isinstance(audio, str | os.PathLike) else audio
     everything = find_audio([Path(each) for each in named])
-    outputs = Outputs(everything, shard, path, format, scores, plot)
-    run = _Run(model, outputs, progress)
+    truths = None
+    if reference is not None:
+        names, reader = [file.name for file in everything], LabelReader(label_column, ignore)
+        truths = read_truths(Path(reference), reader, names, shard, model)
+    pictures = Pictures(plot_range, truths)
+    outputs = Outputs(everything, shard, path, format, scores, plot, pictures.note)
+    run = _Run(model, outputs, pictures, progress)
     if isinstance(out, str | os.PathLike):
         run.to_files(shard, resume)
     else:
@@ -57,9 +71,13 @@ def detect_files(
 
 class _Run:
     def __init__(
-        self, model: Model, outputs: Outputs, progress: Callable[[int, int], None]
+        self,
+        model: Model,
+        outputs: Outputs,
+        pictures: Pictures,
+        progress: Callable[[int, int], None],
     ) -> None:
-        self._model, self._outputs = model, outputs
+        self._model, self._outputs, self._pictures = model, outputs, pictures
         self._files = list(outputs.recordings.files.values())
         self._statuses: dict[str, Status] = {}
         self._progress, self._lock = progress, threading.Lock()
@@ -101,9 +119,8 @@ class _Run:
     def _recordings(self) -> Generator[Recording, None, None]:
         """Those still to do that can be read, in order, each with its own files written."""
         files = [file for file in self._files if file.name not in self._statuses]
-        scanner = Scanner(
-            self._model, self._outputs.scores, bool(self._outputs.plots), self._advance
-        )
+        plotted = self._pictures.span if self._outputs.plots else None
+        scanner = Scanner(self._model, self._outputs.scores, plotted, self._advance)
         with closing(scanner.scan_all(files)) as futures:
             for file, future in zip(files, futures, strict=True):
                 try:
@@ -122,8 +139,9 @@ class _Run:
         if self._outputs.plots and scan.overview:
             from sedjax.report.detection import plot_detection  # slow to import
 
+            truth = self._pictures.truth(scan.recording.name)
             with self._outputs.plots.writing(scan.recording.name) as draft:
-                plot_detection(draft, self._model, scan.recording, scan.overview)
+                plot_detection(draft, self._model, scan.recording, scan.overview, truth)
 
     def _succeed(self, recording: Recording) -> None:
         self._settle(Status(recording.name, recording.duration, len(recording.events)))

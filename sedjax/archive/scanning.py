@@ -20,7 +20,7 @@ from sedjax.io.atomic import open_text
 from sedjax.io.audio import AudioFile, Source, open_audio
 from sedjax.io.labels import Recording
 from sedjax.io.score_tables import ScoreWriter
-from sedjax.report.overview import Overview
+from sedjax.report.overview import Overview, Span
 
 WORKERS = 3  # decoding and XLA release the interpreter's lock, but more would only queue for it
 AHEAD = 32  # files; their results wait in memory, so that they come out in order
@@ -51,17 +51,20 @@ class _Job(NamedTuple):
 
 
 class Scanner:
-    """Writes score tables into `scores`. `advance` is told a file's name and the share done."""
+    """Writes score tables into `scores`, and makes overviews of the span that is `plotted`.
+
+    `advance` is told a file's name and the share done.
+    """
 
     def __init__(
         self,
         model: Model,
         scores: Folder | None = None,
-        overviews: bool = False,
+        plotted: Span | None = None,
         advance: Callable[[str, float], None] = lambda name, share: None,
     ) -> None:
         self._model, self._scores = model, scores
-        self._overviews, self._advance = overviews, advance
+        self._plotted, self._advance = plotted, advance
         self._stopped = threading.Event()
 
     def scan_all(self, files: Iterable[AudioFile]) -> Generator[Future[Scan], None, None]:
@@ -89,7 +92,7 @@ class Scanner:
     ) -> Iterator[tuple[list[Future[Scan]], list[_Job]]]:
         """Neighbours that fill the devices between them, or a long recording that does alone."""
         count = jax.local_device_count()
-        most = count * (1 if self._overviews else max(SHORTER_BY))  # overviews are large
+        most = count * (1 if self._plotted else max(SHORTER_BY))  # overviews are large
         futures: list[Future[Scan]] = []
         jobs, samples = [], 0
         for file in files:
@@ -105,9 +108,8 @@ class Scanner:
         yield futures, jobs
 
     def _open(self, file: AudioFile, future: Future[Scan]) -> _Job:
-        model = self._model
-        overview = Overview(model.sample_rate, len(model.classes)) if self._overviews else None
-        opened = open_audio(file.path)
+        opened, span = open_audio(file.path), self._plotted
+        overview = Overview.for_model(self._model, opened.duration, span) if span else None
         # The model hears no gaps, so a picture with them takes a reading of its own.
         taker = None if opened.stretches else overview
         source = _Watched(**vars(opened), watch=lambda block: self._watch(block, taker))
@@ -115,7 +117,7 @@ class Scanner:
 
     def _scan_group(self, jobs: Sequence[_Job]) -> None:
         try:
-            rows = bool(self._scores or self._overviews)
+            rows = bool(self._scores or self._plotted)
             each = pieces_of_each(self._model, [job.source for job in jobs], rows=rows)
             for job, pieces in zip(jobs, each, strict=True):
                 try:
@@ -130,7 +132,7 @@ class Scanner:
     def _collect(self, job: _Job, pieces: Iterable[Piece]) -> Scan:
         (file, source, overview, _), events = job, []
         with ExitStack() as stack:
-            takers: list[Callable[..., None]] = [overview.scores.add] if overview else []
+            takers: list[Callable[..., None]] = [overview.add_scores] if overview else []
             if self._scores:
                 table = open_text(stack.enter_context(self._scores.writing(file.name)))
                 takers.append(ScoreWriter(stack.enter_context(table), self._model.classes).write)
@@ -144,6 +146,8 @@ class Scanner:
         if overview and source.stretches:
             for block in source.blocks(self._model.sample_rate):
                 self._watch(block, overview)
+        if overview:
+            overview.end_audio()
         rate, band = source.sample_rate, self._model.detector.band
         found = Recording(file.name, sorted(events), source.duration, file.path, rate, band)
         return Scan(found, overview)

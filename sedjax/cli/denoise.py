@@ -46,5 +46,5 @@ def denoise(
         from sedjax.report.detection import plot_denoising
 
         with picture.writing(origin) as draft:
-            plot_denoising(draft, source, open_audio(out), loaded.detect(source))
+            plot_denoising(draft, loaded, source, open_audio(out))
     say(f"wrote {out}" + (f" and {plot}" if plot else ""))

@@ -47,6 +47,14 @@ def detect(
     plot: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Draw spectrogram, scores and events.")
     ] = None,
+    plot_range: Annotated[
+        str | None, typer.Option(metavar="START,END", help="Draw only these seconds.")
+    ] = None,
+    reference: Annotated[
+        Path | None, typer.Option(metavar="LABELS", help="Draw these true events too.")
+    ] = None,
+    label_column: options.LabelColumn = None,
+    ignore: options.Ignore = None,
     shard: Annotated[
         str, typer.Option(metavar="I/N", help="Do one share of the files; I is from 1 to N.")
     ] = "1/1",
@@ -55,11 +63,14 @@ def detect(
 ) -> None:
     """Find sounds in recordings of any length."""
     (common, named), share = options.thresholds(threshold), _shard(shard)
+    span = None if plot_range is None else options.numbers("--plot-range", plot_range)
     keep_memory_flat()
     start_jax()
     from sedjax.archive import Shard, detect_files
+    from sedjax.archive.pictures import check_picture_options
     from sedjax.inference.loading import load
 
+    check_picture_options(plot, span, reference, label_column, ignore or ())
     loaded = load(model, detector).with_thresholds(common).with_thresholds(named)
     if isinstance(sys.stdout, io.TextIOWrapper):  # the same bytes as in a file, in any locale
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -72,6 +83,10 @@ def detect(
             format=format,
             scores=scores,
             plot=plot,
+            plot_range=span,
+            reference=reference,
+            label_column=label_column,
+            ignore=ignore or (),
             shard=Shard(*share),
             resume=resume,
             progress=progress,

@@ -1,12 +1,14 @@
 """What several pictures share: a time axis, a spectrogram, and users' text."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib import font_manager, rcParams
 from matplotlib.axes import Axes
 
-from sedjax.report.overview import Overview
+from sedjax.events import samples_to_seconds
+from sedjax.report.overview import Overview, Span
 from sedjax.report.text import shortened
 
 RANGE_DB = 70
@@ -27,16 +29,30 @@ def as_text(text: str) -> dict[str, Any]:
     return {"parse_math": False, "fontfamily": [*rcParams["font.family"], *fallbacks]}
 
 
-def time_unit(duration: float) -> tuple[float, str]:
-    if duration > 3 * 3600:
-        return 3600, "hours"
-    return (60, "minutes") if duration > 300 else (1, "seconds")
+def set_time_axis(axes: Axes, span: Span) -> float:
+    """Label it with the recording's own times. Returns the seconds in its unit."""
+    unit, name = _time_unit(span)
+    axes.set(xlim=(span.start / unit, span.end / unit), xlabel=f"time ({name})")
+    axes.ticklabel_format(axis="x", style="plain", useOffset=False)
+    return unit
+
+
+def _time_unit(span: Span) -> tuple[float, str]:
+    length = span.end - span.start
+    if length > 300:
+        return (3600, "hours") if length > 3 * 3600 else (60, "minutes")
+    # A short stretch that lies late reads better as 61.25 s than as 61250 ms.
+    return (0.001, "milliseconds") if span.end < 1 else (1, "seconds")
 
 
 def draw_spectrogram(axes: Axes, overview: Overview, unit: float) -> None:
     columns = overview.magnitudes
     decibels = 20 * np.log10(columns.peaks.T + 1e-10)
     top = max(decibels.max(), -120)  # silence is dark
+    start, end = samples_to_seconds(columns.edges[[0, -1]], overview.sample_rate) / unit
+    hertz, name = (1000, "kHz") if overview.band[1] >= 1000 else (1, "Hz")
+    (low, high), band = np.divide([overview.hertz, overview.band], hertz)
+    axes.set(ylim=band, ylabel=f"frequency ({name})", facecolor="black")
     axes.imshow(
         decibels,
         cmap="magma",
@@ -46,9 +62,14 @@ def draw_spectrogram(axes: Axes, overview: Overview, unit: float) -> None:
         aspect="auto",
         interpolation="nearest",
         interpolation_stage="data",
-        extent=(0, len(columns.peaks) * columns.seconds / unit, 0, overview.sample_rate / 2000),
+        extent=(start, end, low, high),
     )
-    axes.set(ylabel="frequency (kHz)", facecolor="black")
+
+
+def share_colours(panels: Sequence[Axes]) -> None:
+    """Give the spectrograms the first one's levels, so that they can be compared."""
+    for axes in panels[1:]:
+        axes.images[0].set_clim(panels[0].images[0].get_clim())
 
 
 def write_label(axes: Axes, x: float, height: float, label: str, **style: Any) -> None:

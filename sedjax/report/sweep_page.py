@@ -10,12 +10,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sedjax.events import Event, samples_to_seconds, seconds_to_samples
-from sedjax.features import SifSettings, sif
+from sedjax.events import Event, samples_to_seconds
 from sedjax.inference.model import Model
 from sedjax.io.manifest import output_folder
 from sedjax.io.origins import Origin, data_set
-from sedjax.report.drawing import RANGE_DB, write_label
+from sedjax.report.drawing import draw_spectrogram, set_time_axis, share_colours, write_label
+from sedjax.report.overview import Overview, Span
 from sedjax.report.tables import NOTHING_PUBLISHED, Published, delay_name, keep_name, snr_name
 from sedjax.scenes import synthesize
 from sedjax.scenes.bank import Clips
@@ -23,7 +23,7 @@ from sedjax.sweep import SweepResult
 
 REPORT, TABLE = "report.html", "sweep.csv"
 
-EXCERPT_SECONDS = 6.0
+EXCERPT_SECONDS, LEAD_SECONDS = 6.0, 0.3  # everyday ones; see `scenes.scale`
 
 
 def sweep_origin(clips: Path | Clips) -> Origin:
@@ -54,7 +54,7 @@ def write_sweep(
         precision_recall=precision_recall(result),
         earliness=f1_by_earliness(result, published),
         delay=f1_by_delay(result),
-        spectrograms=earliness_spectrograms(result, model.in_class_order(clips), model.sample_rate),
+        spectrograms=earliness_spectrograms(result, model.in_class_order(clips), model),
     )
     with output_folder(path, origin or sweep_origin(clips)) as folder:
         (folder / REPORT).write_text(page, "utf-8")
@@ -123,43 +123,42 @@ def f1_by_delay(result: SweepResult) -> Figure:
     return figure
 
 
-def earliness_spectrograms(result: SweepResult, clips: Clips, sample_rate: int) -> Figure:
+def earliness_spectrograms(result: SweepResult, clips: Clips, model: Model) -> Figure:
     """The busiest stretch of the first scene, without noise, at up to three kept fractions."""
     keeps = sorted(result.conditions.keeps, reverse=True)
     keeps = keeps[:2] + keeps[2:][-1:]
     first = dataclasses.replace(result.scenes, scenes=1)
-    scenes = [next(synthesize(clips, sample_rate, first, keep)) for keep in keeps]
-    seconds = min(EXCERPT_SECONDS, first.duration)
-    start = _busiest(scenes[0][1], seconds, first.duration)
-    at, length = (seconds_to_samples(time, sample_rate) for time in (start, seconds))
-    images = np.asarray(
-        sif(np.stack([audio[at : at + length] for audio, _ in scenes]), SifSettings())
-    )
-    decibels = 20 * np.log10(images / max(images.max(), 1e-12) + 1e-6)
+    scenes = [next(synthesize(clips, model.sample_rate, first, keep)) for keep in keeps]
+    second = samples_to_seconds(model.detector.scale.second, model.sample_rate)
+    span = _busiest(scenes[0][1], second, first.duration)
 
     figure = Figure(figsize=(10, 0.6 + 1.9 * len(keeps)), layout="constrained")
-    column = figure.subplots(len(keeps), sharex=True, squeeze=False)[:, 0]
-    extent = (start, samples_to_seconds(at + length, sample_rate), 0, sample_rate / 2000)
-    for axes, keep, image, (_, events) in zip(column, keeps, decibels, scenes, strict=True):
-        axes.imshow(
-            image.T, "magma", aspect="auto", origin="lower", extent=extent, vmin=-RANGE_DB, vmax=0
-        )
-        _mark(axes, [event for event in events if start <= event.onset < start + seconds])
-        axes.set(title=f"{keep_name(keep)} kept", ylabel="kHz", xlim=extent[:2])
-    column[-1].set_xlabel("seconds")
+    column = list(figure.subplots(len(keeps), sharex=True, squeeze=False)[:, 0])
+    unit = set_time_axis(column[-1], span)
+    for axes, keep, (audio, events) in zip(column, keeps, scenes, strict=True):
+        overview = Overview.for_model(model, first.duration, span)
+        overview.add_audio(audio)
+        overview.end_audio()
+        draw_spectrogram(axes, overview, unit)
+        _mark(axes, [event for event in events if span.start <= event.onset < span.end], unit)
+        axes.set_title(f"{keep_name(keep)} kept")
+    share_colours(column)
     return figure
 
 
-def _busiest(events: list[Event], seconds: float, duration: float) -> float:
-    starts = np.clip([event.onset - 0.3 for event in events], 0, duration - seconds)
-    return max(
-        starts, key=lambda at: sum(at <= e.onset and e.offset <= at + seconds for e in events)
+def _busiest(events: list[Event], second: float, duration: float) -> Span:
+    """`second` is how long an everyday one lasts for the model."""
+    length = min(EXCERPT_SECONDS * second, duration)
+    starts = np.clip([e.onset - LEAD_SECONDS * second for e in events], 0, duration - length)
+    start = max(
+        starts, key=lambda at: sum(at <= e.onset and e.offset <= at + length for e in events)
     )
+    return Span(start, start + length)
 
 
-def _mark(axes: Axes, events: list[Event]) -> None:
+def _mark(axes: Axes, events: list[Event], unit: float) -> None:
     along_top = axes.get_xaxis_transform()
     for row, event in enumerate(events):
         height = 0.95 - 0.17 * (row % 3)
-        axes.plot(event[:2], [height] * 2, color="cyan", transform=along_top)
-        write_label(axes, event.onset, height - 0.03, event.label)
+        axes.plot(np.divide(event[:2], unit), [height] * 2, color="cyan", transform=along_top)
+        write_label(axes, event.onset / unit, height - 0.03, event.label)

@@ -2,12 +2,19 @@ import dataclasses
 from html.parser import HTMLParser
 
 import numpy as np
+import pytest
 
-from sedjax.report.sweep_page import f1_by_delay, f1_by_earliness, precision_recall, write_sweep
+from sedjax.report.sweep_page import (
+    earliness_spectrograms,
+    f1_by_delay,
+    f1_by_earliness,
+    precision_recall,
+    write_sweep,
+)
 from sedjax.report.tables import f1_table
 from sedjax.scenes import SceneSettings
 from sedjax.sweep import Conditions, SweepResult
-from tests import tones
+from tests import tiny, tiny_causal, tones
 
 # 20 references and 20 detections everywhere, so that F1 is hits / 20.
 HITS = np.reshape([[19, 2, 3], [4, 15, 6], [11, 8, 9], [0, 7, 1]], (2, 2, 1, 3))
@@ -81,3 +88,15 @@ def test_the_delay_figure_rises_to_the_models_own_f1_as_labels_come_in_time():
     seconds = [0.029, 0.03, 0.05, 0.09]
     assert np.interp(seconds, *clean.get_data()).tolist() == [0, 0.1, 0.15, 0.15]
     assert np.interp(seconds, *noisy.get_data()).tolist() == [0, 0, 0, 0.3]
+
+
+def test_a_bats_excerpt_is_brief_and_shows_its_band():
+    rate, band = 256_000, {"low_hz": 11e3, "high_hz": 120e3}
+    times = {"resolution": 0.0005, "window": 0.001, "delay": 0.003}
+    model = tiny.untrained(tiny_causal.detector(sample_rate=rate, **band, **times), ("bat",))
+    result = dataclasses.replace(RESULT, scenes=SceneSettings(1, duration=0.5, events=3))
+    whole, cut = earliness_spectrograms(result, {"bat": [tiny.tone(4e4, 0.005, rate)]}, model).axes
+    assert (cut.get_xlabel(), cut.get_ylim()) == ("time (milliseconds)", (11, 120))
+    assert np.ptp(cut.get_xlim()) == pytest.approx(187.5)
+    assert np.ptp(whole.lines[0].get_xdata()) == pytest.approx(5)
+    assert whole.images[0].get_clim() == cut.images[0].get_clim()
