@@ -126,13 +126,14 @@ class Listener:
     ) -> None:
         """In plain Python, which for a few classes is quicker than arrays."""
         s, threshold, last = self.settings, self.thresholds[label], self.candidates[label]
+        clear = onset > s.clear_onset
         onset *= min(max(activity / max(onset, 1e-9), 1), MOST_SUPPORT) ** s.support
         if last is None and onset <= FAINTEST_BEGINNING and activity <= FAINTEST_ACTIVITY:
             return
         follows = (
             last is not None
             and last.begun
-            and onset > max(FOLLOWING * last.confidence, FAINTEST_BEGINNING)
+            and (clear or onset > max(FOLLOWING * last.confidence, FAINTEST_BEGINNING))
         )
         new = last is None or (follows and step - last.onset >= s.beginning_steps)
         before = last.confidence if last else 0.0

@@ -31,6 +31,7 @@ class Pace:
     gap: int  # of quiet that end an event
     patience: int  # of full activity that make a candidate half sure, if it had no clear beginning
     support: float  # how far a higher activity lifts a beginning towards it, in log units
+    clear: float  # a beginning over this starts an event, however sure the last one is
 
 
 class Candidates(NamedTuple):
@@ -54,10 +55,12 @@ def _cleared(candidates: Candidates, chosen: Array) -> Candidates:
     return jax.tree.map(lambda field: jnp.where(chosen, jnp.zeros_like(field), field), candidates)
 
 
-def _advance(pace: Pace, last: Candidates, activity: Array, beginning: Array) -> Candidates:
+def _advance(
+    pace: Pace, last: Candidates, activity: Array, beginning: Array, is_clear: Array
+) -> Candidates:
     age = last.age + 1
     follows = last.begun & (
-        beginning > jnp.maximum(FOLLOWING * last.confidence, FAINTEST_BEGINNING)
+        is_clear | (beginning > jnp.maximum(FOLLOWING * last.confidence, FAINTEST_BEGINNING))
     )
     replaces = (age >= pace.beginning) & follows | (age >= LONGEST // pace.step)
     opens = (beginning > FAINTEST_BEGINNING) | (activity > FAINTEST_ACTIVITY)
@@ -116,15 +119,16 @@ def follow(pace: Pace, first: Candidates, scores: Scores) -> tuple[Candidates, C
     """Take the valid steps in turn, from the candidates `first`."""
 
     def take(last: Candidates, step: Any) -> tuple[Candidates, Candidates]:
-        valid, activity, beginning = step
-        advanced = _advance(pace, last, activity, beginning)
+        valid, *heard = step
+        advanced = _advance(pace, last, *heard)
         now = jax.tree.map(lambda new, old: jnp.where(valid, new, old), advanced, last)
         return now, now
 
     assert scores.beginnings is not None
     # A sure event whose start is blurred spreads its beginning over many steps.
     lift = jnp.clip(scores.probabilities / jnp.maximum(scores.beginnings, 1e-9), 1, MOST_SUPPORT)
-    steps = scores.valid, scores.probabilities, scores.beginnings * lift**pace.support
+    lifted = scores.beginnings * lift**pace.support
+    steps = scores.valid, scores.probabilities, lifted, scores.beginnings > pace.clear
     last, after = lax.scan(take, first, steps)
     before = jax.tree.map(lambda one, rest: jnp.concatenate([one[None], rest[:-1]]), first, after)
     return last, Course(before, after, scores.valid[:, None], scores.positions[:, None], pace.step)

@@ -152,10 +152,11 @@ class Onsets(Decoder):
     head_weights = (1.0, 3.0)  # onsets last a few steps, and decide more
     thresholds_filter = True
 
-    beginning_steps: int = ranged(4, 1, 100)
+    beginning_steps: int | Auto = ranged(None, 1, 100)
     gap_steps: int | Auto = ranged(None, 1, 1000)
-    patience_steps: int = ranged(64, 1, 10_000)
+    patience_steps: int | Auto = ranged(None, 1, 10_000)
     support: float | Auto = ranged(None, 0, 1)
+    clear_onset: float = ranged(0.5, 0, 1)
 
     @property
     def gap(self) -> int:
@@ -180,8 +181,8 @@ class Onsets(Decoder):
         return jnp.stack([real & (step >= first) & (step < stop) for stop in stops], axis=1)
 
     def follow(self, state: Candidates, scores: Scores) -> tuple[Candidates, Course]:
-        pace = self.beginning_steps, self.gap_steps, self.patience_steps, self.support
-        return follow(Pace(scores.step_samples, *pace), state, scores)
+        steps = scores.step_samples, self.beginning_steps, self.gap_steps, self.patience_steps
+        return follow(Pace(*steps, self.support, self.clear_onset), state, scores)
 
     def marks(self, scores: Scores, thresholds: Thresholds, wait: int) -> Marks:
         started = self.follow(self.start(len(thresholds)), scores)[1].started(thresholds)

@@ -78,8 +78,9 @@ class Recipe(Checked):
         rate, samples = pipeline.sample_rate, pipeline.framing.span(frames)
         sounds, stretches = sound_bank(data_set, pipeline.scale), None
         if data_set.segments:
-            classes = list(data_set.clips)
-            stretches = gather_stretches(data_set.segments, classes, rate, samples, SEGMENT_SPEED)
+            stretches = gather_stretches(
+                data_set.segments, list(data_set.clips), rate, pipeline.scale, samples, SEGMENT_SPEED
+            )
         lengths = (sounds.offsets - sounds.onsets)[: sounds.firsts[sounds.classes]]
         slots = samples / (2 * lengths.mean() + 8 * pipeline.row_samples)
         gap = max(
@@ -90,6 +91,7 @@ class Recipe(Checked):
             shortest_cut=min(pipeline.wait, samples // 2) // 8,
             run_chance=RUN_CHANCE,
             run_gaps=(gap, samples // 4),
+            bandwidth=pipeline.scale.band[1] - pipeline.scale.band[0],
         )
         phase = Phase(
             name="mixtures",
@@ -121,7 +123,7 @@ class Recipe(Checked):
             draws = Draws(segment_key)
             audio, placed = draw_segment(draws, stretches, sounds.classes, SEGMENT_SPEED, samples)
             audio *= draws.factor(10)
-            balance = jnp.sqrt(jnp.mean(audio**2) / (jnp.mean(rest**2) + 1e-20))
+            balance = stretches.in_band * jnp.sqrt(jnp.mean(audio**2) / (jnp.mean(rest**2) + 1e-20))
             rest *= balance * amplitude(draws.between(-40, 0)) * draws.chance(0.5)
             made.append(example(keys[1], audio, rest, placed))
         return jax.tree.map(lambda *each: jnp.stack(each), *made)

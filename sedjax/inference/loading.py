@@ -15,6 +15,7 @@ from sedjax.inference.model import Model, Record
 from sedjax.io.model_folder import StoredModel, read_model
 
 FORMAT_1_NETWORKS = ("cnn", "crnn")
+FORMAT_1_IMPLIED = {"clear_onset": 1.0}  # what its decoder did, without a setting
 
 
 def load(path: str | PathLike[str], detector: AnyDetector | None = None) -> Model:
@@ -46,7 +47,8 @@ def _settings(stored: StoredModel, pipeline: Pipeline) -> tuple[dict[str, Any], 
     """The pipeline's and the recipe's."""
     settings = stored.current_settings
     if stored.version == 1:
-        own = {name: value for name, value in settings.items() if config.paths_of(pipeline, name)}
+        stated = FORMAT_1_IMPLIED | settings
+        own = {name: value for name, value in stated.items() if config.paths_of(pipeline, name)}
         return own, {name: value for name, value in settings.items() if name not in own}
     if not all(isinstance(settings.get(name), dict) for name in ("pipeline", "recipe")):
         raise SedjaxError("its settings must hold a pipeline and a recipe")

@@ -9,11 +9,14 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float, Int
 
-from sedjax.events import Event, Segment, seconds_to_samples
+from sedjax.events import QUIETEST, Event, Segment, seconds_to_samples
 from sedjax.scenes.augmentation import Draws
 from sedjax.scenes.bank import pack
 from sedjax.scenes.playback import BLOCK, REACH, advance_at, play
+from sedjax.scenes.scale import Scale
 from sedjax.scenes.tracks import Placed
+
+MEASURED = 16  # segments
 
 
 class Stretches(NamedTuple):
@@ -23,10 +26,16 @@ class Stretches(NamedTuple):
     shares: Float[np.ndarray, " stretches"]  # cumulative chances
     events: Int[np.ndarray, "stretches most 3"]  # onset, offset and class, from the stretch's start
     ignored: Int[np.ndarray, "stretches most_ignored 3"]  # alike, with -1 for every class
+    in_band: Float[np.ndarray, ""]  # the usual part of their amplitude that a model hears
 
 
 def gather_stretches(
-    segments: Sequence[Segment], classes: Sequence[str], sample_rate: int, crop: int, speed: float
+    segments: Sequence[Segment],
+    classes: Sequence[str],
+    sample_rate: int,
+    scale: Scale,
+    crop: int,
+    speed: float,
 ) -> Stretches:
     """Stretches of `crop` samples. Half the chance is even in time, and half even over classes."""
     bank = pack({"": [segment.audio for segment in segments]})
@@ -54,7 +63,10 @@ def gather_stretches(
     )
     shares = np.cumsum(rarity.sum(axis=1) / rarity.sum() + 1 / count)
     samples = np.pad(bank.samples[: count * crop], (REACH, reach))
-    return Stretches(samples, (shares / shares[-1]).astype(np.float32), events, ignored)
+    some = (each.audio for each in segments[:: -(-len(segments) // MEASURED)])
+    in_band = np.median([scale.in_band(audio).std() / (audio.std() + QUIETEST) for audio in some])
+    shares, in_band = (np.asarray(each, np.float32) for each in (shares / shares[-1], in_band))
+    return Stretches(samples, shares, events, ignored, in_band)
 
 
 def draw_segment(

@@ -1,5 +1,6 @@
 """Training mixtures, drawn afresh on the device: source clips are few, so no two are alike."""
 
+import math
 from functools import partial
 from typing import NamedTuple
 
@@ -17,6 +18,9 @@ from sedjax.scenes.sound_bank import DISTRACTORS, EXCERPTS, MADE_UP, RECORDED, S
 EVENT_TRACKS = 2
 RUN_SLOTS = 8
 RUN_DB = 15  # on the EBRs of a class's run: taught faint, any rhythm in a background would pass
+# Noise's energy varies by one over the root of time by bandwidth. A sound that adds less than so
+# many of those deviations cannot be told from it, and would teach a network to fire on noise.
+DETECTABLE = 8.0
 
 
 class Layout(NamedTuple):
@@ -26,6 +30,7 @@ class Layout(NamedTuple):
     shortest_cut: int = 1
     run_chance: float = 0.0  # of a track that holds one class, again and again
     run_gaps: tuple[int, int] = 1, 1  # the least and the most between those events
+    bandwidth: float = math.inf  # in cycles a sample; with one, brief sounds are played louder
 
 
 class Placed(NamedTuple):
@@ -157,7 +162,7 @@ def _either(chosen: Array, track: Track, other: Track) -> Track:
 
 
 def _played(
-    track: Track, sounds: SoundBank, fastest: float, under: Array
+    track: Track, sounds: SoundBank, augmentation: Augmentation, bandwidth: float, under: Array
 ) -> tuple[Float[Array, "blocks block"], Placed]:
     """The track's audio and its events. `under` is the background's power in each block."""
     clips, first, starts, lengths, ebrs, (advance, *_) = track
@@ -168,8 +173,10 @@ def _played(
     time = BLOCK * jnp.arange(len(under))
     during = (time + BLOCK > onsets[:, None]) & (time < offsets[:, None])
     power = jnp.maximum(during @ under / jnp.maximum(during.sum(axis=1), 1), under.mean() / 100)
+    faintest = 10 * jnp.log10(DETECTABLE * lax.rsqrt(jnp.maximum(offsets - onsets, 1) * bandwidth))
+    ebrs += jnp.maximum(faintest - augmentation.lowest_ebr, 0)
     gains = gain_for(sounds.powers[clips], power + QUIETEST_POWER, ebrs)
-    audio = play_track(sounds.bank, track, gains, len(under), fastest)
+    audio = play_track(sounds.bank, track, gains, len(under), augmentation.speed)
     unknown = jnp.unpackbits(sounds.companions[clips], axis=1, count=sounds.classes) > 0
     return audio, Placed(onsets, offsets, sounds.bank.labels[clips], unknown)
 
@@ -210,9 +217,9 @@ def draw_mixture(
         run = run_of(jax.random.fold_in(track_key, 2), kinds[0])
         others = _either(draws.chance(augmentation.distractor_chance), run, others)
 
-    played = partial(
-        _played, sounds=sounds, fastest=augmentation.speed, under=(background**2).mean(axis=1)
-    )
+    def played(track: Track) -> tuple[Array, Placed]:
+        return _played(track, sounds, augmentation, layout.bandwidth, (background**2).mean(axis=1))
+
     audio, placed = zip(*map(played, tracks), strict=True)
     rest = background * jnp.where(weaker < 60, amplitude(-weaker), 0) + played(others)[0]
     return (

@@ -92,7 +92,8 @@ def _count_scene(plan: Plan, inputs: Inputs, scene: Int[Array, ""]) -> Tally:
 def _count(
     detector: Pipeline, inputs: Inputs, scores: Scores, references: References, audible: Array
 ) -> Tally:
-    tolerance = seconds_to_samples(TOLERANCE_SECONDS, detector.sample_rate)
+    second = max(detector.sample_rate, detector.scale.second)  # slow sounds have long steps
+    tolerance = seconds_to_samples(TOLERANCE_SECONDS, second)
 
     def at(thresholds: Array) -> Tally:
         found, positions, decided = detector.marks(scores, thresholds)

@@ -22,6 +22,7 @@ from sedjax.training.advice import advice
 from sedjax.training.threshold_search import (
     GRID,
     LOG_ODDS,
+    TIES,
     Detections,
     detect_at_every_threshold,
     for_best_f1,
@@ -73,7 +74,8 @@ def fit_thresholds(
     hits, references = tallies[0], tallies[2, 0]
 
     cost = ELSEWHERE if backgrounds and not recordings and not at_site else 1
-    best = for_best_f1(GRID, tallies, references.sum() / validation.sounds, cost)
+    ties = TIES if at_site else max(TIES, 1 / validation.sounds)  # what one sound can change
+    best = for_best_f1(GRID, tallies, references.sum() / validation.sounds, cost, ties)
     lowest = _above_noise(model)
     places = np.maximum(best, lowest)
     absent = at_site & (references == 0)

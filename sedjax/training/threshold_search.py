@@ -26,7 +26,7 @@ from sedjax.metrics.pairing import pair_up
 
 GRID = np.round([*np.arange(0.1, 0.96, 0.025), 0.96, 0.97, 0.98, 0.99, 0.995, 0.999], 3)
 LOG_ODDS = np.log(GRID / (1 - GRID))
-PLATEAU = 0.005  # F1 differences under this are ties
+TIES = 0.005
 CAUTION = 2.0  # the sounds' worth of evidence that moves a threshold by one in log odds
 
 
@@ -159,18 +159,19 @@ def for_best_f1(
     tallies: Int[np.ndarray, "3 grid classes"],
     uses: float,
     cost: float = 1.0,
+    ties: float = TIES,
 ) -> Int[np.ndarray, " classes"]:
     """A class leaves the best common threshold only as far as its own counts justify.
 
     `uses` is how often each sound was played: a clip in many scenes is still one clip. A wrong
-    detection counts `cost` times.
+    detection counts `cost` times. F1s that differ by less than `ties` may do so by chance.
     """
     hits, detections, references = tallies
     detections = hits + cost * (detections - hits)
     f1 = 2 * hits.sum(axis=1) / np.maximum((detections + references).sum(axis=1), 1)
-    # Easy data leaves a wide plateau, whose middle is safer than either edge.
-    (plateau,) = np.nonzero(f1 >= f1.max() - PLATEAU)
-    common = plateau[len(plateau) // 2]
+    # The best one jumps from seed to seed, but the middle of all that are nearly as good stays.
+    middle = np.average(grid, weights=np.exp((f1 - f1.max()) / ties) * np.gradient(grid))
+    common = np.argmin(np.where(f1 >= f1.max() - ties, np.abs(grid - middle), np.inf))
     odds = np.log(grid / (1 - grid))
     # To first order, this is what each class adds to the pooled F1.
     gain = hits - f1[common] / 2 * detections

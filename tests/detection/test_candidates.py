@@ -16,11 +16,12 @@ from sedjax.detection.candidates import (
 )
 from sedjax.detection.decoding import Scores
 
-PACE, STEPS = Pace(step=10, beginning=3, gap=4, patience=20, support=0.1), 200
+PACE, STEPS = Pace(step=10, beginning=3, gap=4, patience=20, support=0.1, clear=0.5), 200
 
 
 def plain(activity, beginnings):
     """One class's `(first step, stop, confidence)`, from the steps that each candidate holds."""
+    clearly = beginnings > PACE.clear
     highest = np.clip(activity, beginnings, MOST_SUPPORT * beginnings)
     beginnings = beginnings ** (1 - PACE.support) * highest**PACE.support
     found, first = [], 0
@@ -31,6 +32,7 @@ def plain(activity, beginnings):
         confidence, stop, begun, following = 0, first, False, len(activity)
         for now in range(first, len(activity)):
             clear = beginnings[now] > max(FOLLOWING * confidence, FAINTEST_BEGINNING)
+            clear |= clearly[now]
             if begun and clear and now - first >= PACE.beginning:
                 following = now
                 break
@@ -130,6 +132,13 @@ def test_a_beginning_that_trails_the_activity_does_not_split_its_event(late):
     activity, beginnings = ideal([(0, 10, 60)])
     _, events = found(activity, np.roll(beginnings, late, axis=0))
     assert events == [(0, 10, 60, pytest.approx(0.9, abs=0.01))]
+
+
+@pytest.mark.parametrize(("second", "onsets"), [(0.6, [10, 30]), (0.4, [10])])
+def test_overlapping_events_stay_two_if_the_second_onset_is_more_likely_than_not(second, onsets):
+    activity, beginnings = ideal([(0, 10, 60)], begins=1)
+    beginnings[30:33, 0] = second
+    assert [event[1] for event in found(activity, beginnings)[1]] == onsets
 
 
 def test_a_sound_without_a_clear_beginning_counts_once_it_has_lasted():

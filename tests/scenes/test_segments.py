@@ -5,6 +5,7 @@ import pytest
 from sedjax.events import Event, Segment
 from sedjax.scenes.augmentation import Draws
 from sedjax.scenes.playback import REACH
+from sedjax.scenes.scale import Scale
 from sedjax.scenes.segments import draw_segment, gather_stretches
 
 RATE, CROP, SPEED = 1000, 700, 1.09
@@ -26,7 +27,7 @@ def drawn():
         segment(30, []),
         segment(0.3, [Event(0.1, 0.3, "rare")]),
     ]
-    stretches = gather_stretches(segments, list(LEVELS), RATE, CROP, SPEED)
+    stretches = gather_stretches(segments, list(LEVELS), RATE, Scale.everyday(RATE), CROP, SPEED)
     draw = jax.vmap(lambda key, data: draw_segment(Draws(key), data, 3, SPEED, CROP), (0, None))
     return jax.device_get(jax.jit(draw)(jax.random.split(jax.random.key(0), 600), stretches))
 
@@ -57,7 +58,7 @@ def test_ignored_time_is_unknown_for_its_class_or_for_all():
     heard = segment(6, [Event(0, 1, "click"), Event(2, 3, "long"), Event(4, 5, "rare")])
     ignored = [Event(2, 3, "long"), Event(4, 5, ""), Event(0, 6, "not a class")]
     marked = heard._replace(events=heard.events[:1], ignored=ignored)
-    stretches = gather_stretches([marked], list(LEVELS), RATE, CROP, SPEED)
+    stretches = gather_stretches([marked], list(LEVELS), RATE, Scale.everyday(RATE), CROP, SPEED)
     draw = jax.vmap(lambda key, data: draw_segment(Draws(key), data, 3, SPEED, CROP), (0, None))
     audio, placed = jax.device_get(
         jax.jit(draw)(jax.random.split(jax.random.key(0), 99), stretches)

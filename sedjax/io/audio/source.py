@@ -16,13 +16,13 @@ from sedjax.io.audio.mixing import mix_to_mono
 
 logger = logging.getLogger(__name__)
 
+SHORTEST_SECOND = 16_000  # samples: at lower rates sounds are slower, and so are the times below
 SEGMENT_SECONDS = 2
 MAX_SEGMENT_SAMPLES = 2**21  # over all channels, before or after resampling
 
 CELL_SECONDS = 0.02
 FADE_SECONDS = 0.25
 SLOW_SHARE = 0.4  # of a segment; a taper of 0.8 s passes under a thousandth of 4 Hz and above
-SILENT_SAMPLES = 8  # at a low rate, a cell's few samples may be equal by chance
 
 
 class Stretch(NamedTuple):
@@ -52,10 +52,14 @@ class Source:
         limits.check_format(self.name, self.sample_rate, self.channels)
         limits.check_duration(self.name, self.duration)
 
+    @property
+    def _second(self) -> int:
+        return max(self.sample_rate, SHORTEST_SECOND)
+
     def blocks(self, sample_rate: int) -> Iterator[np.ndarray]:
         """Mono float32 blocks, none empty; sample `i` of the whole is at `i / sample_rate` s."""
         rate = limits.checked_rate(sample_rate)
-        blocks = _remove_offset(self._segments(), self.sample_rate)
+        blocks = _remove_offset(self._segments(), self._second)
         if rate > self.sample_rate:
             warn_of_empty_bands(self.sample_rate, rate)
         if rate != self.sample_rate:
@@ -93,7 +97,7 @@ class Source:
 
     def _segments(self) -> Iterator[np.ndarray]:
         """Checked `[channels, samples]` floats, cut at times that no read size affects."""
-        size = min(SEGMENT_SECONDS * self.sample_rate, MAX_SEGMENT_SAMPLES // self.channels)
+        size = min(SEGMENT_SECONDS * self._second, MAX_SEGMENT_SAMPLES // self.channels)
         position = 0
         for frames in _regroup(self.decode(), size):
             segment = arrays.to_float(frames.T)
@@ -178,7 +182,7 @@ def warn_of_empty_bands(own_rate: int, asked_rate: int) -> None:
     )
 
 
-def _remove_offset(segments: Iterable[np.ndarray], sample_rate: int) -> Iterator[np.ndarray]:
+def _remove_offset(segments: Iterable[np.ndarray], second: int) -> Iterator[np.ndarray]:
     """Remove each channel's DC offset from `[channels, samples]` segments, in place.
 
     A high-pass filter would ring into the silence after every sound. Instead one constant is taken
@@ -186,11 +190,11 @@ def _remove_offset(segments: Iterable[np.ndarray], sample_rate: int) -> Iterator
     """
     held = None
     for segment in segments:
-        offset, doubt = _resting_level(segment, round(CELL_SECONDS * sample_rate))
+        offset, doubt = _resting_level(segment, round(CELL_SECONDS * second))
         segment -= offset
         if held is not None:
             earlier, earlier_offset, earlier_doubt = held
-            fade = min(round(FADE_SECONDS * sample_rate), earlier.shape[1] // 2)
+            fade = min(round(FADE_SECONDS * second), earlier.shape[1] // 2)
             _smooth_step(earlier, segment, offset - earlier_offset, earlier_doubt > doubt, fade)
             yield earlier
         held = segment, offset, doubt
@@ -220,11 +224,9 @@ def _resting_level(segment: np.ndarray, cell: int) -> tuple[np.ndarray, np.ndarr
     surest = np.arange(len(segment)), doubts.argmin(axis=1)
     lowest, highest = _slow_levels(means)
     level = highs[surest]
-    onwards = np.minimum(starts[surest[1], None] + np.arange(SILENT_SAMPLES), length - 1)
-    flat = (spans[surest] == 0) & (level == np.take_along_axis(segment, onwards, 1).T).all(axis=0)
     # A clipped wave is flat too, but half its swing away from its middle.
     leeway = (highs.max(axis=1) - lows.min(axis=1)) / 4
-    silent = flat & (lowest - leeway <= level) & (level <= highest + leeway)
+    silent = (spans[surest] == 0) & (lowest - leeway <= level) & (level <= highest + leeway)
     offset = np.where(silent, level, np.clip(average, lowest, highest))
     return offset.astype(np.float32)[:, None], np.where(silent, -1, spans[surest])[:, None]
 
