@@ -29,7 +29,7 @@ install: .venv/.run
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	touch $@
 
-# The PyTorch of docs/speed.md. Few of its modules are imported, so the run compiles those, not pip.
+# Few of PyTorch's modules are imported, so the run compiles those, not pip.
 .venv/.bench: .venv/.run
-	$(BIN)/pip install --quiet --no-compile --editable ".[bench]" torch==2.13.0
+	$(BIN)/pip install --quiet --no-compile --editable ".[bench]"
 	touch $@

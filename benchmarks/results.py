@@ -60,7 +60,7 @@ class Result:
         return min(peers, key=lambda timing: timing.median, default=None)
 
     @classmethod
-    def from_json(cls, values: dict[str, Any]) -> "Result":
+    def from_json(cls, values: dict[str, Any]) -> Result:
         return cls(**values | {"timings": [Timing(**each) for each in values["timings"]]})
 
 

@@ -214,7 +214,9 @@ class Baseline:
         changes = np.diff((smoothed > self.threshold).T, prepend=False, append=False)
         labels, steps = np.nonzero(changes)
         times = (steps * self.hearing.step_seconds).tolist()
-        return sorted(map(Event, times[::2], times[1::2], (self.classes[i] for i in labels[::2])))
+        return sorted(
+            map(Event, times[::2], times[1::2], (self.classes[i] for i in labels[::2]), strict=True)
+        )
 
     def detect(self, source: Source) -> list[Event]:
         return self.events(self.smoothed(self.probabilities(source)))

@@ -11,15 +11,14 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from sedjax.errors import UsageError
 
-Part = TypeVar("Part")
-Auto: TypeAlias = Any  # `int | Auto` is None until it is chosen from the data, and never after
+type Auto = Any  # `int | Auto` is None until it is chosen from the data, and never after
 
 MAX_SEED = 2**32 - 1
 NOT_SETTINGS = ("parent", "name", "classes", "look_ahead", "presets")  # Flax's, or derived
@@ -203,7 +202,7 @@ def by_path(part: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
     return changes
 
 
-def with_settings(part: Part, settings: Mapping[str, Any]) -> Part:
+def with_settings[Part](part: Part, settings: Mapping[str, Any]) -> Part:
     """A changed copy. Each part changes at once, so its rules need hold only for the result."""
     return _replaced(part, by_path(part, settings))
 

@@ -5,14 +5,12 @@ Times are seconds and intervals are half-open. Frame `i` is centred on sample `i
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
-
-Position = TypeVar("Position", bound=Any)  # a number, or a NumPy or JAX array of them
+from typing import Any, NamedTuple
 
 QUIETEST = 1e-9  # an STFT magnitude far under 24-bit rounding's, which keeps logarithms finite
 
 
-Band: TypeAlias = tuple[float, float]
+type Band = tuple[float, float]
 """The lowest and the highest frequency, in hertz."""
 
 
@@ -25,7 +23,7 @@ class Event(NamedTuple):
     confidence: float = 1.0
 
 
-Annotations: TypeAlias = dict[str, list[Event]]
+type Annotations = dict[str, list[Event]]
 """Events by file name. An empty list means that the file is known to hold none."""
 
 
@@ -64,12 +62,12 @@ def samples_to_seconds(samples: Any, sample_rate: int) -> Any:
     return samples / sample_rate
 
 
-def frames_to_samples(frames: Position, hop: int) -> Position:
+def frames_to_samples[Position: Any](frames: Position, hop: int) -> Position:
     """The sample at each frame's centre."""
     return frames * hop
 
 
-def samples_to_frames(samples: Position, hop: int) -> Position:
+def samples_to_frames[Position: Any](samples: Position, hop: int) -> Position:
     """How many frames are centred before this sample."""
     return -(-samples // hop)
 

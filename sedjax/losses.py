@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +16,7 @@ from sedjax.detection.decoding import Scores
 from sedjax.errors import UsageError
 
 Steps = Float[Array, "batch steps outputs"]
-Loss: TypeAlias = Callable[[Array, Array], Array]
+type Loss = Callable[[Array, Array], Array]
 """From logits and targets to a loss for each of them, for each step or example, or for all."""
 
 ONSET_STEPS = 3

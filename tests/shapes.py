@@ -7,6 +7,7 @@ from jaxtyping import AbstractArray
 
 
 def _mentions_an_array(hint):
+    hint = hint.__value__ if isinstance(hint, typing.TypeAliasType) else hint
     is_array = isinstance(hint, type) and issubclass(hint, AbstractArray)
     return is_array or any(map(_mentions_an_array, typing.get_args(hint)))
 

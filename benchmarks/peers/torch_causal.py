@@ -87,7 +87,7 @@ class Causal(nn.Module):
             layer = {"kernel": kernel.swapaxes(0, 1), "bias": params["Stem_0"][f"bias_{n}"]}
             return conv(layer, stride=(1, 2), padding=(0, 1))
 
-        self.stem = nn.ModuleList(map(over_bands, range(3), (3, 1, 1)))
+        self.stem = nn.ModuleList(map(over_bands, range(3), (3, 1, 1), strict=True))
         self.project, self.head = dense(layers[0]), dense(params["head"])
         self.dilated = nn.ModuleList(
             Dilated(layer, 2**i, by_matmul) for i, layer in enumerate(layers[1::2])

@@ -116,7 +116,7 @@ class _Run:
                     journal.add(recording, [stamps[name], outputs.recordings.digest(name)])
             outputs.finish(lambda name: journal.recording(files[name]), self.statuses())
 
-    def _recordings(self) -> Generator[Recording, None, None]:
+    def _recordings(self) -> Generator[Recording]:
         """Those still to do that can be read, in order, each with its own files written."""
         files = [file for file in self._files if file.name not in self._statuses]
         plotted = self._pictures.span if self._outputs.plots else None

@@ -67,7 +67,7 @@ class Scanner:
         self._plotted, self._advance = plotted, advance
         self._stopped = threading.Event()
 
-    def scan_all(self, files: Iterable[AudioFile]) -> Generator[Future[Scan], None, None]:
+    def scan_all(self, files: Iterable[AudioFile]) -> Generator[Future[Scan]]:
         """A future for each file, in order. Closing the generator stops the work under way."""
         pool = ThreadPoolExecutor(WORKERS)
         pending: deque[list[Future[Scan]]] = deque()

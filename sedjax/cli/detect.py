@@ -127,7 +127,7 @@ def _progress(rows_on_screen: bool) -> Iterator[Callable[[int, int], None]]:
     yield now_and_then
 
 
-def _summary(statuses: "Sequence[Status]") -> str:
+def _summary(statuses: Sequence[Status]) -> str:
     failed = sum(bool(status.error) for status in statuses)
     events = sum(status.events for status in statuses)
     return f"recordings: {len(statuses) - failed:,} done, {failed:,} failed; events: {events:,}"

@@ -80,7 +80,7 @@ def _on_signals(stop: Callable[[], None]) -> Iterator[None]:
             signal.signal(kind, handler)
 
 
-def _print(notices: "Iterable[Notice]") -> None:
+def _print(notices: Iterable[Notice]) -> None:
     for kind, event, decided_at in notices:
         line = {
             "type": kind,

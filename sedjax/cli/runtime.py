@@ -82,7 +82,7 @@ def _remove_broken(program: str) -> bool:
         broken = [entry for entry in entries if not _is_whole(entry.read_bytes())]
         for entry in broken:
             entry.unlink(missing_ok=True)
-    except (OSError, ImportError):  # JAX's warning stands
+    except OSError, ImportError:  # JAX's warning stands
         return False
     return bool(broken)
 

@@ -62,7 +62,7 @@ def score(
     rules |= {"onset_only": onset_only, "segment": segment}
     draws: dict[str, Any] = {"confidence": confidence, "resamples": resamples, "seed": seed}
 
-    def counts_of(path: Path) -> "dict[str, Counts]":
+    def counts_of(path: Path) -> dict[str, Counts]:
         return metrics.score(truth, systems[path], ignored=ignored, **rules)._asdict()
 
     counts = counts_of(estimate)
@@ -90,12 +90,12 @@ def score(
             _print_rows(HEADINGS, _interval_rows(gaps[kind], sign="+"))
 
 
-def _rows(summary: "Summary") -> "list[tuple[str, Metrics]]":
+def _rows(summary: Summary) -> list[tuple[str, Metrics]]:
     return [("micro", summary.micro), ("macro", summary.macro), *summary.classes.items()]
 
 
 def _as_json(
-    summary: "Summary", interval: "Interval | None", counts: "Counts | None" = None
+    summary: Summary, interval: Interval | None, counts: Counts | None = None
 ) -> dict[str, Any]:
     classes = {label: each._asdict() for label, each in summary.classes.items()}
     micro, macro = summary.micro._asdict(), summary.macro._asdict()
@@ -111,7 +111,7 @@ def _as_json(
     return {"micro": micro, "macro": macro, "classes": classes}
 
 
-def _print_counts(counts: "Counts", interval: "Interval | None") -> None:
+def _print_counts(counts: Counts, interval: Interval | None) -> None:
     if interval:
         _print_rows(HEADINGS, _interval_rows(interval))
         return
@@ -123,7 +123,7 @@ def _print_counts(counts: "Counts", interval: "Interval | None") -> None:
     _print_rows((*HEADINGS, *counts.total._fields), rows)
 
 
-def _interval_rows(interval: "Interval", sign: str = "") -> Iterator[list[str]]:
+def _interval_rows(interval: Interval, sign: str = "") -> Iterator[list[str]]:
     for (name, values), (_, lows), (_, highs) in zip(*map(_rows, interval), strict=True):
         cells = (
             "{} [{}, {}]".format(*(_number(number, sign) for number in numbers))

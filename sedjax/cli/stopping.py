@@ -32,6 +32,8 @@ _EXCHANGE_FAILED = re.compile(r"Gloo [\w -]+ failed")
 _REPORT_OF_LOSS = re.compile(
     rb"^[EF]\d{4} .*(coordination_service\w*\.cc|distributed service detected fatal|Gloo .* failed)"
 )
+# Several lines, that come before that report or else come to nothing.
+_FAILED_POLL = re.compile(rb"^W\d{4} [^\n]*Error polling RPC failed.*?\n\n", re.M | re.S)
 _RESTORE_TERMINAL = "\r\x1b[2K\x1b[?25h"  # erase a progress bar, and show the cursor that it hid
 
 
@@ -84,7 +86,7 @@ class Watch:
                 return
             news = os.pread(self._log, os.fstat(self._log).st_size - self._relayed, self._relayed)
             self._relayed += len(news)
-            for line in news.splitlines(keepends=True):
+            for line in _FAILED_POLL.sub(b"", news).splitlines(keepends=True):
                 if _REPORT_OF_LOSS.match(line):
                     self._stop(LOST, 1)
                 os.write(self._stderr, line)

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Collection, Iterable, Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 from sedjax.data.splits import split_backgrounds, split_clips, split_segments
 from sedjax.data.statistics import clip_statistics, recording_statistics, with_point_lengths
@@ -31,7 +31,7 @@ from sedjax.io.recordings import (
 from sedjax.scenes.bank import Clips
 from sedjax.scenes.sound_bank import DataSet
 
-Heard: TypeAlias = Literal["sounds", "recordings"] | None
+type Heard = Literal["sounds", "recordings"] | None
 
 
 class HeldOut(NamedTuple):

@@ -27,7 +27,7 @@ class Marks(NamedTuple):
     decided: Int[Array, " steps"]  # the end of the audio that it took to know
 
     @classmethod
-    def at_steps(cls, found: Bool[Array, "steps classes"], scores: Scores, wait: int) -> "Marks":
+    def at_steps(cls, found: Bool[Array, "steps classes"], scores: Scores, wait: int) -> Marks:
         """Detections at their steps' positions, each known `wait` samples later."""
         return cls(found, scores.positions[:, None], scores.positions + wait)
 

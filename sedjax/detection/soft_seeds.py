@@ -7,7 +7,6 @@ frames and need not be whole. `reach` is static, and must be at least `needed_re
 
 import math
 from functools import partial
-from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +15,7 @@ from jaxtyping import Float
 
 from sedjax.detection.windows import in_blocks
 
-Number: TypeAlias = Array | float
+type Number = Array | float
 
 # What counts as close at a temperature of 1, as a share of the length or the height.
 LENGTH_SPREAD = 0.2

@@ -26,6 +26,7 @@ STEP_SAMPLES = 64, 512  # fewer are mixed coarsely, and more slow training down
 WINDOW_CYCLES = 4
 DELAY_STEPS = 12, 32
 BEGINNING_STEPS = 2, 4
+MOST_PATIENCE = 64  # steps
 
 SPREAD_DB = 2.0, 3.1  # of classes whose sounds are much alike, and of varied ones
 # Among sounds that are much alike, small differences may be all that tells classes apart.
@@ -122,7 +123,7 @@ def _timing(sounds: DataStatistics, given: Settings, pipeline: Pipeline) -> Sett
         "gap_steps": int(np.clip(round(typical / 4), 4, 32)),
         # Two steps lie between the beginnings of the closest events.
         "beginning_steps": int(np.clip(sounds.gap / step - 2, *BEGINNING_STEPS)),
-        "patience_steps": math.ceil(max(sounds.seconds) / step / 2),
+        "patience_steps": min(math.ceil(max(sounds.seconds) / step / 2), MOST_PATIENCE),
         # It removes runs and gaps of under a quarter of the shortest class's usual length.
         "median_steps": min(2 * int(min(*sounds.seconds, sounds.gap) / 4 / step) + 1, 51),
     }

@@ -1,7 +1,7 @@
 """What the parts of a pipeline pass to each other, and what a preprocessor may declare."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias, runtime_checkable
+from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 from jax import Array
 from jaxtyping import Bool, Float, Int
@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, Int
 from sedjax.features.fourier import Framing, map_tiles
 from sedjax.features.frontends import Frames, Grid, Mask
 
-Tree: TypeAlias = Any  # a pytree of arrays
+type Tree = Any  # a pytree of arrays
 
 
 class Weights(NamedTuple):

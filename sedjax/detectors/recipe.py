@@ -78,9 +78,8 @@ class Recipe(Checked):
         rate, samples = pipeline.sample_rate, pipeline.framing.span(frames)
         sounds, stretches = sound_bank(data_set, pipeline.scale), None
         if data_set.segments:
-            stretches = gather_stretches(
-                data_set.segments, list(data_set.clips), rate, pipeline.scale, samples, SEGMENT_SPEED
-            )
+            labelled = data_set.segments, list(data_set.clips)
+            stretches = gather_stretches(*labelled, rate, pipeline.scale, samples, SEGMENT_SPEED)
         lengths = (sounds.offsets - sounds.onsets)[: sounds.firsts[sounds.classes]]
         slots = samples / (2 * lengths.mean() + 8 * pipeline.row_samples)
         gap = max(

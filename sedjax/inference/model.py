@@ -45,7 +45,7 @@ class Piece(NamedTuple):
     rows: Iterable[Rows]
     reached: float  # the seconds of the recording that are done
 
-    def later_by(self, seconds: float) -> "Piece":
+    def later_by(self, seconds: float) -> Piece:
         return Piece(
             [e._replace(onset=e.onset + seconds, offset=e.offset + seconds) for e in self.events],
             (Rows(edges + seconds, confidences) for edges, confidences in self.rows),
@@ -130,7 +130,7 @@ class Model:
         weights, thresholds = self.weights, self.thresholds
         return streaming.step(self.detector, weights, thresholds, state, chunk, length, heard)
 
-    def with_thresholds(self, thresholds: float | Mapping[str, float]) -> "Model":
+    def with_thresholds(self, thresholds: float | Mapping[str, float]) -> Model:
         """A copy with one threshold for every class, or new ones for the classes named."""
         changes = (
             thresholds

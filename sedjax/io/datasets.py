@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,10 +17,10 @@ from sedjax.suffixes import is_litter
 
 logger = logging.getLogger(__name__)
 
-PathLike: TypeAlias = str | os.PathLike[str]
-Examples: TypeAlias = PathLike | Mapping[str, Sequence[PathLike | Source]]
+type PathLike = str | os.PathLike[str]
+type Examples = PathLike | Mapping[str, Sequence[PathLike | Source]]
 """A folder with one folder for each class, or files and sources by class."""
-Backgrounds: TypeAlias = PathLike | Sequence[PathLike | Source]
+type Backgrounds = PathLike | Sequence[PathLike | Source]
 """A folder of recordings, or the files and sources themselves."""
 
 MAX_SAMPLES = 1_200_000_000  # of a data set in memory: 20.8 hours at 16 kHz

@@ -66,12 +66,12 @@ class Manifest:
                     self._learn(json.loads(line))
 
     @classmethod
-    def inside(cls, folder: Path, tag: str = "") -> "Manifest":
+    def inside(cls, folder: Path, tag: str = "") -> Manifest:
         _check_is_folder(folder)
         return cls(folder, folder / MANIFEST, tag)
 
     @classmethod
-    def beside(cls, folder: Path, tag: str = "") -> "Manifest":
+    def beside(cls, folder: Path, tag: str = "") -> Manifest:
         """For a folder whose readers take nothing in it but results."""
         _check_is_folder(folder)
         file = _file_beside(folder)

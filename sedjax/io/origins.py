@@ -29,7 +29,7 @@ class Origin(NamedTuple):
     kind: str
     inputs: Mapping[str, str]
 
-    def missing_from(self, new: "Origin") -> str | None:
+    def missing_from(self, new: Origin) -> str | None:
         """The first of our inputs that `new` does not have."""
         for role, ours in self.inputs.items():
             if role not in new.inputs or not _is_within(ours, new.inputs[role]):

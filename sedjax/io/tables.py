@@ -56,10 +56,10 @@ class Table:
     def error(self, row: int, cause: str) -> SedjaxError:
         return SedjaxError(f"{self.place(row)}: {cause}")
 
-    def below(self, row: int) -> "Table":
+    def below(self, row: int) -> Table:
         return replace(self, rows=self.rows[row + 1 :], lines=self.lines[row + 1 :])
 
-    def body(self, header: int) -> "Table":
+    def body(self, header: int) -> Table:
         """The rows below the header, less its repeats where tables were joined end to end."""
         body, headings = self.below(header), self.rows[header]
         if headings in body.rows:
@@ -67,12 +67,12 @@ class Table:
         body.check_width(len(self.cells(header)))
         return body
 
-    def where(self, keep: Sequence[object]) -> "Table":
+    def where(self, keep: Sequence[object]) -> Table:
         """The rows for which `keep` is true."""
         rows, lines = compress(self.rows, keep), compress(self.lines, keep)
         return self if all(keep) else replace(self, rows=list(rows), lines=list(lines))
 
-    def take(self, rows: list[int]) -> "Table":
+    def take(self, rows: list[int]) -> Table:
         return replace(self, rows=[self.rows[r] for r in rows], lines=[self.lines[r] for r in rows])
 
     def cells(self, row: int) -> list[str]:
@@ -256,7 +256,7 @@ def restore(cells: list[str]) -> list[str]:
         return cells
     suspects = (cell for cell in set(cells) if not cell.isascii() or cell.startswith("'"))
     restored = {cell: _restore(cell) for cell in suspects}
-    return list(map(restored.get, cells, cells)) if restored else cells
+    return list(map(restored.get, cells, cells, strict=True)) if restored else cells
 
 
 def unquote(cell: str) -> str:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, count
 from operator import itemgetter
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from sedjax.errors import SedjaxError
 from sedjax.events import Event
 
-Integers: TypeAlias = NDArray[np.int64]
-Floats: TypeAlias = NDArray[np.float64]
-Flags: TypeAlias = NDArray[np.bool_]
-EventsByFile: TypeAlias = Mapping[str, Sequence[Event]]
+type Integers = NDArray[np.int64]
+type Floats = NDArray[np.float64]
+type Flags = NDArray[np.bool_]
+type EventsByFile = Mapping[str, Sequence[Event]]
 
 MAX_CLASSES = 2**24  # track numbers stay exact as float64 for 500 million files
 MAX_PAIRS, MAX_PAIRS_PER_EVENT = 5_000_000, 50
@@ -48,7 +48,7 @@ class EventArrays(NamedTuple):
         """One number for each pair of file and class, ordered by file."""
         return self.file * MAX_CLASSES + self.label
 
-    def take(self, selection: Integers | Flags) -> "EventArrays":
+    def take(self, selection: Integers | Flags) -> EventArrays:
         at = np.flatnonzero(selection) if selection.dtype == bool else selection
         return EventArrays(self.file[at], self.label[at], self.onset[at], self.offset[at])
 

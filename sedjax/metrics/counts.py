@@ -30,7 +30,7 @@ class Summary(NamedTuple):
     classes: dict[str, Metrics]
 
     @classmethod
-    def from_table(cls, table: Floats, labels: Sequence[str]) -> "Summary":
+    def from_table(cls, table: Floats, labels: Sequence[str]) -> Summary:
         micro, macro, *classes = (Metrics(*row) for row in table.tolist())
         return cls(micro, macro, dict(zip(labels, classes, strict=True)))
 

@@ -6,13 +6,12 @@ of substitutions. Ties go to the earlier row, in the way that gives sed_eval's e
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TypeAlias
 
 import numpy as np
 
 from sedjax.metrics.arrays import EventArrays, Flags, Integers, keys
 
-_Options: TypeAlias = dict[int, list[int]]  # the references that each estimate may take
+type _Options = dict[int, list[int]]  # the references that each estimate may take
 
 
 def largest_matching(references: Integers, estimates: Integers) -> tuple[Integers, Integers]:

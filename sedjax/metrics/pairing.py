@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice, repeat
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,11 +25,11 @@ from sedjax.suffixes import without_extension
 
 logger = logging.getLogger(__name__)
 
-Events: TypeAlias = EventsByFile | Sequence[Event]
+type Events = EventsByFile | Sequence[Event]
 """Events by file name, or those of a single recording."""
 
 
-_Paths: TypeAlias = dict[str, tuple[str, ...]]  # each name's parts, the base name first
+type _Paths = dict[str, tuple[str, ...]]  # each name's parts, the base name first
 
 
 class Pairing(NamedTuple):

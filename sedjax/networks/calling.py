@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
-from typing import Any, ClassVar, Literal, Protocol, TypeAlias, cast, runtime_checkable
+from typing import Any, ClassVar, Literal, Protocol, cast, runtime_checkable
 
 import flax.linen as nn
 import jax
@@ -19,7 +19,7 @@ from jaxtyping import Bool, Float
 from sedjax.config import check_ranges, hashable
 from sedjax.errors import UsageError
 
-DType: TypeAlias = Literal["float32", "bfloat16"]  # that a network computes in
+type DType = Literal["float32", "bfloat16"]  # that a network computes in
 EXAMPLES = "examples"  # the mapped axis of a batch, for a network that takes one example
 MEMORY = "memory"  # the collection in which a stream keeps what each layer has seen
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import TypeAlias
 
 from scipy.special import gammaincinv
 
@@ -13,7 +12,7 @@ from sedjax.report.text import padded, printable
 from sedjax.sweep import SweepResult
 from sedjax.training.advice import f1_interval
 
-Published: TypeAlias = Mapping[tuple[str, float, float | None], float]
+type Published = Mapping[tuple[str, float, float | None], float]
 """Someone else's F1 by front end, kept fraction and SNR, to show beside ours."""
 
 NOTHING_PUBLISHED: Published = MappingProxyType({})

@@ -23,4 +23,6 @@ def padded(rows: Iterable[Sequence[str]], numbers: bool = False) -> list[list[st
     cells = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     pad = str.rjust if numbers else str.ljust
-    return [[name.ljust(widths[0]), *map(pad, rest, widths[1:])] for name, *rest in cells]
+    return [
+        [name.ljust(widths[0]), *map(pad, rest, widths[1:], strict=True)] for name, *rest in cells
+    ]

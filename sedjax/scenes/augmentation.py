@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +14,7 @@ from sedjax.events import amplitude
 
 DRAWS = 64
 
-Transform: TypeAlias = Callable[[Array, Array], Array]
+type Transform = Callable[[Array, Array], Array]
 """From a random key and one example's input to the network, to a changed input."""
 
 

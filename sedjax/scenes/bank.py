@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 import jax
 import numpy as np
@@ -18,7 +17,7 @@ from sedjax.events import (
     seconds_to_samples,
 )
 
-Clips: TypeAlias = Mapping[str, Sequence[np.ndarray]]
+type Clips = Mapping[str, Sequence[np.ndarray]]
 """Mono sounds at one sample rate, by class. The order of the keys numbers the classes."""
 
 MAX_SAMPLES = 2_000_000_000  # that 32-bit positions reach, with room to spare

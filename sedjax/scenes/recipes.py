@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +19,7 @@ from sedjax.scenes.bank import ClipBank, Clips, audible_span, pack
 
 QUIETEST_POWER = 1e-8  # taken for a silent background, so that its events still sound
 
-Spans: TypeAlias = tuple[Int[Array, " events"], Int[Array, " events"], Int[Array, " events"]]
+type Spans = tuple[Int[Array, " events"], Int[Array, " events"], Int[Array, " events"]]
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def as_events(spans: Sequence[np.ndarray], classes: Sequence[str], sample_rate: 
     """`spans` that are on the host, in seconds and in the same order."""
     onsets, offsets, labels = spans
     times = samples_to_seconds(np.stack([onsets, offsets]), sample_rate).tolist()
-    return list(map(Event, *times, (classes[label] for label in labels)))
+    return list(map(Event, *times, (classes[label] for label in labels), strict=True))
 
 
 @partial(jax.jit, static_argnames="samples")

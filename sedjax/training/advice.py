@@ -67,8 +67,8 @@ def _cause(figures: Figures) -> str:
 def _on_the_evidence(figures: Figures) -> Iterator[str]:
     if figures["heard"] == "sounds":
         yield (
-            "there were too few sounds to hold any out, so the thresholds and figures come from the "
-            "training sounds and are too good; add some until a class has four"
+            "there were too few sounds to hold any out, so the thresholds and figures come from "
+            "the training sounds and are too good; add some until a class has four"
         )
         return
     if figures["heard"] == "recordings":

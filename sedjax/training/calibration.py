@@ -35,6 +35,7 @@ logger = logging.getLogger(__name__)
 COLLAR = 0.02, 0.2  # half the usual gap between onsets, within these limits
 ROUGHLY = 3  # collars, within which a miss is one of timing
 CONFUSIONS = 5
+WIDEST_TIES = 0.05  # in F1; under that, a tie is what one held-out sound can change
 # F0.5: new places raise more false alarms than a few backgrounds that resemble training's.
 ELSEWHERE = 4
 NOISE_SEEDS = 2, 3  # not those of training or of the scenes
@@ -74,7 +75,7 @@ def fit_thresholds(
     hits, references = tallies[0], tallies[2, 0]
 
     cost = ELSEWHERE if backgrounds and not recordings and not at_site else 1
-    ties = TIES if at_site else max(TIES, 1 / validation.sounds)  # what one sound can change
+    ties = TIES if at_site else float(np.clip(1 / validation.sounds, TIES, WIDEST_TIES))
     best = for_best_f1(GRID, tallies, references.sum() / validation.sounds, cost, ties)
     lowest = _above_noise(model)
     places = np.maximum(best, lowest)

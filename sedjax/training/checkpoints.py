@@ -23,7 +23,7 @@ def check_no_checkpoint(out: Path) -> None:
     """Refuse to start afresh over training that could be carried on."""
     try:
         _, history, _ = _read(_file(out))
-    except (FileNotFoundError, SedjaxError):  # a damaged one holds nothing to lose
+    except FileNotFoundError, SedjaxError:  # a damaged one holds nothing to lose
         return
     raise SedjaxError(
         f"{_file(out).parent}: holds a checkpoint of unfinished training, at step "

@@ -38,8 +38,8 @@ class Detections(NamedTuple):
     hours: float
     ignored: list[Sequence[Event]]
 
-    def __or__(self, other: "Detections") -> "Detections":
-        return Detections(*map(operator.add, self, other))
+    def __or__(self, other: Detections) -> Detections:
+        return Detections(*map(operator.add, self, other, strict=True))
 
     def at(self, places: dict[str, int]) -> list[list[Event]]:
         """The events when each class has the threshold at its place in the grid."""

@@ -73,7 +73,7 @@ def test_a_missing_input_of_train(refuses, option):
         ("train --detector magic", "magic"),
         ("train --preset slow", "slow"),
         ("train --preset paper", "causal has no preset 'paper'"),
-        ("train --set delay=60", "delay must be"),
+        ("train --set delay=60 --set resolution=0.01", "delay must be"),
         ("train --set steps", "steps"),
         ("train --set steps=many", "steps"),
         ("train --set steps=0", "steps"),

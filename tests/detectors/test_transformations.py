@@ -60,8 +60,7 @@ def load(name):
 
 
 def compiled(function, *arguments):
-    options = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
-    return jax.jit(function).lower(*arguments).compile(options)
+    return jax.jit(function).lower(*arguments).compile({"xla_backend_optimization_level": 0})
 
 
 def loss(model, audio, weights):

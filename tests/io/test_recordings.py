@@ -24,6 +24,7 @@ from tests.tones import RATE, tone, write_folders
 
 LOW, HIGH = tone("low", 1), tone("high", 1)
 NOISE = np.random.default_rng(0).uniform(-0.5, 0.5, 100 * RATE).astype(np.float32)
+NOISE += np.copysign(0.1, NOISE)  # so that an event of one sample is never silent
 
 
 def labelled_clips(folders, labels):

@@ -10,6 +10,7 @@ from sedjax.detectors import SeedCnn
 from sedjax.errors import UsageError
 from sedjax.io.audio import write_audio
 from sedjax.metrics import score_events
+from sedjax.training import calibration
 from sedjax.training.threshold_search import GRID
 from tests import tiny, tiny_causal, tiny_seed_cnn, tones
 from tests.tiny import RATE
@@ -63,13 +64,25 @@ def false_alarms(model, path, truth=()):
     return sum(not is_true(found) for found in model.detect(path))
 
 
-def test_the_stated_f1_is_detects_and_no_common_threshold_beats_it(any_model, site):
+def test_the_stated_f1_is_detects_and_no_common_threshold_beats_it(any_model, site, monkeypatch):
+    monkeypatch.setattr(calibration, "NOISE_SEEDS", ())  # an untrained model fires on noise
     model = sedjax.calibrate(any_model, site / "audio", labels=site / "a.txt")
     each = [f1_of(model.with_thresholds(threshold), site) for threshold in GRID]
     assert figures(model)["f1"] == pytest.approx(f1_of(model, site))
     assert figures(model)["f1"] >= max(each) - 0.005 > min(each)
     assert figures(model)["false_alarms"] == false_alarms(model, site / "audio/a.wav", TRUTH)
     assert (figures(model)["sounds"], figures(model)["hours"]) == (7, SECONDS / 3600)
+
+
+def test_no_threshold_is_chosen_that_plain_noise_passes(site, monkeypatch, caplog):
+    def events_in_noise():
+        untrained = tiny.untrained(tiny.detector(unet_levels=0))
+        model = sedjax.calibrate(untrained, site / "audio", labels=site / "a.txt")
+        return model.detect(open_audio(np.random.default_rng(7).normal(0, 0.05, 20 * RATE), RATE))
+
+    assert not events_in_noise() and "plain noise resembles" in caplog.text
+    monkeypatch.setattr(calibration, "NOISE_SEEDS", ())
+    assert events_in_noise()
 
 
 @pytest.mark.parametrize("allowed", [0, 1.5])

@@ -33,6 +33,19 @@ def test_with_much_evidence_no_pair_of_thresholds_has_a_better_f1(seed):
     assert f1[*for_best_f1(GRID, counts, uses=1)] > f1.max() - 0.005 > f1.diagonal().max()
 
 
+def test_on_few_sounds_wide_ties_give_a_steadier_threshold_that_does_as_well():
+    def drawn(seed, sounds):
+        return tallies(np.random.default_rng(seed).normal([[0.65], [0.35]], 0.2, (2, sounds)))
+
+    hits, detections, references = drawn(99, 100_000)[..., 0]
+    f1 = 2 * hits / (detections + references)
+    narrow, wide = (
+        [for_best_f1(GRID, drawn(seed, 25), 1000, ties=ties).item() for seed in range(60)]
+        for ties in (0.005, 0.04)
+    )
+    assert np.std(wide) < 0.8 * np.std(narrow) and f1[wide].mean() > f1[narrow].mean()
+
+
 def test_a_class_keeps_the_common_threshold_if_it_is_unheard_or_is_one_sound_heard_often():
     counts = tallies(([0.82] * 9000, [0.58] * 9000), ([0.32] * 40, []), ([], []))
     common, faint, unheard = GRID[for_best_f1(GRID, counts, uses=1)]

@@ -24,7 +24,7 @@ class SoftSettings(NamedTuple):
     subtraction: Number
 
     @classmethod
-    def of(cls, pipeline: Pipeline) -> "SoftSettings":
+    def of(cls, pipeline: Pipeline) -> SoftSettings:
         shape, noise = pipeline.preprocessor.shape, pipeline.preprocessor.noise
         return cls(
             *map(jnp.float32, (shape.box, shape.hold_off, shape.min_height, noise.subtraction))

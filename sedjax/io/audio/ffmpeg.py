@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import av
 import numpy as np
@@ -49,17 +48,11 @@ def open_source(path: Path, plan: Plan) -> Source:
         return Source(str(path), rate, layout.nb_channels, duration, decode)
 
 
-# Before PyAV 19, which Python 3.11 cannot have, a tag that is not UTF-8 is an error by default.
-ANY_TAGS: dict[str, Any] = (
-    {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
-)
-
-
 @contextmanager
 def _open(path: Path, options: dict[str, str], fault: str) -> Iterator[InputContainer]:
     with opened(path) as file:
         try:
-            with av.open(file, "r", container_options=options, **ANY_TAGS) as container:
+            with av.open(file, "r", container_options=options) as container:
                 yield container
         except av.FFmpegError as error:
             raise SedjaxError(f"{path}: {fault} ({error.strerror})") from error

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from sedjax.errors import SedjaxError, UsageError
 from sedjax.events import Annotations, Event
@@ -20,8 +20,8 @@ from sedjax.suffixes import LABEL_SUFFIXES
 logger = logging.getLogger(__name__)
 
 _PAPERWORK = ("readme", "license", "licence", "credits", "changelog", "birdnet_analysis_params")
-_Seconds: TypeAlias = Mapping[str, float]
-_Ignore: TypeAlias = Collection[str] | None
+type _Seconds = Mapping[str, float]
+type _Ignore = Collection[str] | None
 
 
 @contextmanager

@@ -65,7 +65,7 @@ class LabelFile(NamedTuple):
     events: Sequence[Event | None]
     columns: Columns
 
-    def take(self, rows: list[int]) -> "LabelFile":
+    def take(self, rows: list[int]) -> LabelFile:
         names, events = [self.names[row] for row in rows], [self.events[row] for row in rows]
         return LabelFile(self.table.take(rows), names, events, self.columns)
 
@@ -84,7 +84,7 @@ def read_rows(table: Table, columns: Columns, implied: ImpliedName, is_raven: bo
         if is_odd and last != names[0]:  # in a table with labels, it is refused for lacking one
             raise table.error(-1, f"{shown(last)} looks like a total, not a file; remove the row")
     if columns.folder is not None:
-        names = list(map(posixpath.join, table.column(columns.folder), names))
+        names = list(map(posixpath.join, table.column(columns.folder), names, strict=True))
     allow_unnamed = is_raven or columns.name is None or columns.is_chosen
     if columns.name is None or _MISSING.isdisjoint(table.column(columns.onset)):
         return LabelFile(table, names, _events(table, columns, allow_unnamed), columns)
@@ -104,7 +104,7 @@ def _events(table: Table, columns: Columns, allow_unnamed: bool) -> list[Event]:
     onsets = table.numbers(columns.onset, "onset")
     offsets = table.numbers(columns.offset, "duration" if columns.has_durations else "offset")
     if columns.has_durations:
-        offsets = [round(end, 9) for end in map(add, onsets, offsets)]
+        offsets = [round(end, 9) for end in map(add, onsets, offsets, strict=True)]
     _check_times(table, onsets, offsets)
     labels = _labels(table, columns.label, allow_unnamed)
     fields = zip(onsets, offsets, labels, _confidences(table, columns.confidence), strict=True)
@@ -136,7 +136,7 @@ def _has_times(table: Table, columns: Columns, names: Sequence[str]) -> list[boo
 
 
 def _check_times(table: Table, onsets: list[float], offsets: list[float]) -> None:
-    if min(onsets, default=0) >= 0 and not any(map(gt, onsets, offsets)):
+    if min(onsets, default=0) >= 0 and not any(map(gt, onsets, offsets, strict=True)):
         return
     for row, (onset, offset) in enumerate(zip(onsets, offsets, strict=True)):
         if min(onset, offset) < 0:

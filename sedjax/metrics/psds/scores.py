@@ -75,7 +75,7 @@ class Timeline:
     def ends(self) -> Floats:
         return np.array([table.edges[-1] for table in self._tables])
 
-    def without(self, ignored: EventArrays) -> "Timeline":
+    def without(self, ignored: EventArrays) -> Timeline:
         """The same frames on a clock that skips one class's ignored time."""
         if not ignored.size:
             return self
@@ -140,7 +140,7 @@ class Runs(NamedTuple):
     birth: Integers
     death: Integers
 
-    def take(self, selection: Integers | Flags) -> "Runs":
+    def take(self, selection: Integers | Flags) -> Runs:
         return Runs(*(column[selection] for column in self))
 
     def total(self, weights: Floats | Integers, steps: int) -> Floats:

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Collection, Mapping
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,7 @@ SECONDS_PER_HOUR = 3600
 TIME_DECIMALS = 6  # sed_scores_eval also compares overlaps to the microsecond
 _RESOLUTION = 10.0**-TIME_DECIMALS
 
-Durations: TypeAlias = Mapping[str, float]
+type Durations = Mapping[str, float]
 
 
 class Truth(NamedTuple):
