@@ -221,8 +221,9 @@ def _example(
         spectrum += equalise(rest_key, sharpen(draws, spectra[1]), 1.5 * equaliser_db, top)
         return narrow(draws, spectrum, top, NARROW_CHANCE)[None]
 
-    # Stacked, or XLA would mix them again for every slice of the framing.
-    spectrum = coloured(pipeline, mixed, jax.vmap(recorded)(jnp.stack([events, rest])))[0]
+    # Or XLA would mix them again for every slice that is taken of them.
+    tracks = lax.optimization_barrier(jnp.stack([events, rest]))
+    spectrum = coloured(pipeline, mixed, jax.vmap(recorded)(tracks))[0]
     # What starts after the end was not recorded.
     placed = placed._replace(offsets=jnp.where(placed.onsets < stop, placed.offsets, placed.onsets))
     targets, weights = step_targets(pipeline, placed, first, frames)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jaxtyping import Complex
+from jax import Array, lax
+from jaxtyping import Complex, Float
 
 from sedjax.config import Auto, Checked, ranged
 from sedjax.events import amplitude
@@ -64,6 +64,11 @@ def transformed(transform: Transform | None, keys: Array, inputs: Array) -> Arra
     return jax.vmap(lambda key, rows: transform(jax.random.split(key)[0], rows))(keys, inputs)
 
 
+def _power(spectrum: Complex[Array, "frames bins"]) -> Float[Array, "frames bins"]:
+    """Fused into a sum over frames, it is ten times slower on a CPU, and leaks memory in a loop."""
+    return lax.optimization_barrier(spectrum.real**2 + spectrum.imag**2)
+
+
 def equalise(
     key: Array, spectrum: Complex[Array, "frames bins"], decibels: float, top: float = 0.5
 ) -> Complex[Array, "frames bins"]:
@@ -75,13 +80,13 @@ def equalise(
     places = np.minimum(np.linspace(0, 0.5 / top, spectrum.shape[1]), 1)
     shapes = np.cos(np.pi * ripples * places**0.5) / ripples**0.5
     gains = amplitude(decibels * jax.random.uniform(key, (len(ripples),), minval=-1) @ shapes)
-    power = (spectrum.real**2 + spectrum.imag**2).sum(axis=0) + 1e-20
+    power = _power(spectrum).sum(axis=0) + 1e-20
     return spectrum * (gains * jnp.sqrt(power.sum() / (power @ gains**2)))
 
 
 def sharpen(draws: Draws, spectrum: Complex[Array, "frames bins"]) -> Complex[Array, "frames bins"]:
     """Mostly, make the loud frames louder, at the same total power: drips become knocks."""
-    power = (spectrum.real**2 + spectrum.imag**2).sum(axis=1, keepdims=True) + 1e-20
+    power = _power(spectrum).sum(axis=1, keepdims=True) + 1e-20
     gains = (power / power.mean()) ** jnp.maximum(draws.between(-0.3, 0.5), 0)
     return spectrum * (gains * jnp.sqrt(power.sum() / (power * gains**2).sum()))
 
