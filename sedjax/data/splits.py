@@ -28,7 +28,8 @@ def _lineage(name: str, label: str = "") -> Lineage:
     The class is no part of it, as one recording may give clips to several.
     """
     parts = [part for part in PurePath(name).parts if part != label]
-    return tuple(word for part in parts for word in re.split(r"[\W_]+", part) if word != label)
+    words = (word for part in parts for word in re.split(r"[\W_]+", part) if word != label)
+    return tuple(run for word in words for run in re.findall(r"\d+|\D+", word) if run != label)
 
 
 def _held_out(lineages: Sequence[Lineage], events: Sequence[Counter[str]]) -> set[int]:
@@ -36,6 +37,11 @@ def _held_out(lineages: Sequence[Lineage], events: Sequence[Counter[str]]) -> se
     totals = sum(events, Counter[str]())
     held: set[int] = set()
     taken: Counter[str] = Counter()
+
+    def short() -> set[str]:
+        """The classes that lack half of their share: one stray file must not stand for all."""
+        return {label for label, n in totals.items() if taken[label] < round(HELD_OUT * n) / 2}
+
     for depth in range(1, max(map(len, lineages), default=0) + 2):
         families = defaultdict(list)
         for number, lineage in enumerate(lineages):
@@ -43,9 +49,9 @@ def _held_out(lineages: Sequence[Lineage], events: Sequence[Counter[str]]) -> se
         groups = [group for group in families.values() if held.isdisjoint(group)]
         groups = [groups[index] for index in np.random.default_rng(0).permutation(len(groups))]
         counts = [sum((events[number] for number in group), Counter[str]()) for group in groups]
-        earlier = set(taken)  # no recording of these classes need be divided
+        earlier, is_first = taken.keys() - short(), not taken  # none of those need be divided
         for most in MOST_OF_A_CLASS:
-            wanting = totals.keys() - taken.keys()
+            wanting = short()
             for group, more in zip(groups, counts, strict=True):
                 fits = all(
                     taken[c] + n <= most * totals[c] and c not in earlier for c, n in more.items()
@@ -56,10 +62,10 @@ def _held_out(lineages: Sequence[Lineage], events: Sequence[Counter[str]]) -> se
                 if fits and helps and held.isdisjoint(group):
                     held.update(group)
                     taken += more
-        if taken and not earlier:  # as large a share of those without an event
+        if taken and is_first:  # as large a share of those without an event
             empty = [group for group, more in zip(groups, counts, strict=True) if not more]
             held.update(*empty[: round(HELD_OUT * len(empty))])
-        if all(taken[label] or not round(HELD_OUT * total) for label, total in totals.items()):
+        if not short():
             break
     return held
 

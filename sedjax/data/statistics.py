@@ -18,7 +18,7 @@ from sedjax.scenes.scale import Scale
 SOUNDS = 12  # of each class's clips, and twice as many of its labelled events
 LONGEST = 2**21  # samples of a clip, and of an event with its surroundings
 SURROUNDINGS = 6  # an event's lengths either side of it
-CLIP_FRAMES = 16
+CLIP_FRAMES = 16, 4, 1  # in a clip; fewer only if its sound lies under what the windows reach
 CLIP_CLEAR_DB = 6  # a steady sound stands out from its own quiet moments by less
 SHARES = 0.02, 1 / 2, 2 / 3, 0.98  # of a class's salience: its band's ends, its middle and its core
 CLOSE = 10  # percent of the gaps between onsets
@@ -72,7 +72,7 @@ def recording_statistics(
 ) -> DataStatistics | None:
     """None if nothing can be heard."""
     events = _excerpts(recordings, [recording.events for recording in recordings])
-    if not len(hertz := _frequencies(events, 1, within, 0)):
+    if not len(hertz := _frequencies(events, [1], within, 0)):
         return None
     lengths = defaultdict(list)
     for onset, offset, label, _ in (event for each in recordings for event in each.events):
@@ -178,14 +178,19 @@ def _sounds(source: Source, spans: Sequence | np.ndarray) -> list[np.ndarray]:
         return []
 
 
-def _frequencies(sounds: Excerpts, frames: int, within: Band, clear_db: float) -> np.ndarray:
-    """`[classes, SHARES]`, from windows of which a sound holds so many."""
+def _frequencies(
+    sounds: Excerpts, frames: Sequence[int], within: Band, clear_db: float
+) -> np.ndarray:
+    """`[classes, SHARES]`, from windows of which a sound holds one of these numbers."""
     rows = []
     for own in sounds.values():
-        profiles = [
-            contrast.profile(*each[:3], contrast.window_for(each.samples / frames)) for each in own
-        ]
-        heights = contrast.salience(contrast.mean_profile(profiles), within, clear_db)
+        for count in frames:
+            mean = contrast.mean_profile(
+                [contrast.profile(*e[:3], contrast.window_for(e.samples / count)) for e in own]
+            )
+            heights = contrast.salience(mean, within, clear_db)
+            if heights.argmax() > np.isfinite(mean.level).argmax():
+                break
         rows += [np.clip(contrast.quantiles(heights, SHARES), *within)] if heights.any() else []
     return np.array(rows)
 

@@ -1,7 +1,7 @@
 """Paper A's scoring: a detection finds one reference of its class that it lies inside."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -27,7 +27,7 @@ class Marks(NamedTuple):
     decided: Int[Array, " steps"]  # the end of the audio that it took to know
 
     @classmethod
-    def at_steps(cls, found: Bool[Array, "steps classes"], scores: Scores, wait: int) -> Marks:
+    def at_steps(cls, found: Bool[Array, "steps classes"], scores: Scores, wait: int) -> Self:
         """Detections at their steps' positions, each known `wait` samples later."""
         return cls(found, scores.positions[:, None], scores.positions + wait)
 

@@ -156,7 +156,7 @@ class Onsets(Decoder):
     gap_steps: int | Auto = ranged(None, 1, 1000)
     patience_steps: int | Auto = ranged(None, 1, 10_000)
     support: float | Auto = ranged(None, 0, 1)
-    clear_onset: float = ranged(0.5, 0, 1)
+    clear_onset: float = ranged(0.65, 0, 1)  # well over a half, so that a waver starts nothing
 
     @property
     def gap(self) -> int:

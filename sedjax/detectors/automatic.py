@@ -41,9 +41,9 @@ ALIKE_AND_VARIED = {
     "lowest_ebr": (-9.0, -6.0),  # or anything faint in a background may pass for a varied sound
     "support": (0.0, 0.6),
 }
-SINGLE = {"members": 1, "channels": 128, "stem_channels": 32, "steps": 5000}
+SINGLE = {"members": 1, "channels": 128, "stem_channels": 24, "steps": 4500}
 # Varied sounds are limited by their examples, not by the network: the same time trains three.
-ENSEMBLE = {"members": 3, "channels": 96, "stem_channels": 24, "steps": 3300}
+ENSEMBLE = {"members": 3, "channels": 96, "stem_channels": 16, "steps": 2600}
 
 
 def allowed_band(given: Settings) -> Band:
@@ -123,7 +123,7 @@ def _timing(sounds: DataStatistics, given: Settings, pipeline: Pipeline) -> Sett
         "gap_steps": int(np.clip(round(typical / 4), 4, 32)),
         # Two steps lie between the beginnings of the closest events.
         "beginning_steps": int(np.clip(sounds.gap / step - 2, *BEGINNING_STEPS)),
-        "patience_steps": min(math.ceil(max(sounds.seconds) / step / 2), MOST_PATIENCE),
+        "patience_steps": min(math.ceil(typical / 2), MOST_PATIENCE),
         # It removes runs and gaps of under a quarter of the shortest class's usual length.
         "median_steps": min(2 * int(min(*sounds.seconds, sounds.gap) / 4 / step) + 1, 51),
     }

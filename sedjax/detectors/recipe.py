@@ -20,7 +20,14 @@ from sedjax.detectors.protocol import Tree, Weights
 from sedjax.events import amplitude
 from sedjax.features.fourier import Framing, hold_ends, inverse_stft, stft
 from sedjax.features.frontends import Spectrogram
-from sedjax.scenes.augmentation import Augmentation, Draws, equalise, narrow, sharpen, transformed
+from sedjax.scenes.augmentation import (
+    Augmentation,
+    Draws,
+    equalise,
+    narrowing,
+    sharpen,
+    transformed,
+)
 from sedjax.scenes.segments import Stretches, draw_segment, gather_stretches
 from sedjax.scenes.sound_bank import DataSet, SoundBank, sound_bank
 from sedjax.scenes.tracks import Layout, Placed, draw_mixture
@@ -117,14 +124,15 @@ class Recipe(Checked):
         mixture_key, segment_key, *keys = jax.random.split(key, 4)
         example = partial(_example, pipeline, self.augmentation.equaliser_db, frames)
         events, rest, placed = draw_mixture(mixture_key, sounds, self.augmentation, samples, layout)
-        made = [example(keys[0], events, rest, placed)]
+        made = [example(keys[0], events, rest, placed, NARROW_CHANCE)]
         if stretches:
             draws = Draws(segment_key)
             audio, placed = draw_segment(draws, stretches, sounds.classes, SEGMENT_SPEED, samples)
             audio *= draws.factor(10)
             balance = stretches.in_band * jnp.sqrt(jnp.mean(audio**2) / (jnp.mean(rest**2) + 1e-20))
             rest *= balance * amplitude(draws.between(-40, 0)) * draws.chance(0.5)
-            made.append(example(keys[1], audio, rest, placed))
+            # Its events can't be told from its background, so narrowing might remove them.
+            made.append(example(keys[1], audio, rest, placed, narrow_chance=0))
         return jax.tree.map(lambda *each: jnp.stack(each), *made)
 
     def _loss(self, pipeline: Pipeline, weights: Weights, batch: Example) -> tuple[Array, Tree]:
@@ -203,6 +211,7 @@ def _example(
     events: Array,
     rest: Array,
     placed: Placed,
+    narrow_chance: float,
 ) -> Example:
     event_key, rest_key, draw_key, network_key = jax.random.split(key, 4)
     half, top, draws = pipeline.framing.window // 2, pipeline.scale.band[1], Draws(draw_key)
@@ -219,7 +228,7 @@ def _example(
     def mixed(spectra: Array) -> Array:
         spectrum = equalise(event_key, spectra[0], equaliser_db, top)
         spectrum += equalise(rest_key, sharpen(draws, spectra[1]), 1.5 * equaliser_db, top)
-        return narrow(draws, spectrum, top, NARROW_CHANCE)[None]
+        return (spectrum * narrowing(draws, spectra[0], top, narrow_chance))[None]
 
     # Or XLA would mix them again for every slice that is taken of them.
     tracks = lax.optimization_barrier(jnp.stack([events, rest]))

@@ -4,7 +4,7 @@ Each has a value for every band. Parameters are unbounded, and zero at the usual
 step of an optimiser makes one invalid and weight decay pulls towards the usual front end.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -25,7 +25,7 @@ class BandEdges(NamedTuple):
     stretch: Float[Array, " bands"]  # the logarithm of the factor on the width
 
     @classmethod
-    def start(cls, bands: int) -> BandEdges:
+    def start(cls, bands: int) -> Self:
         return cls(jnp.zeros(bands), jnp.zeros(bands))
 
     def in_bins(self, bins: int) -> tuple[Array, Array]:
@@ -49,7 +49,7 @@ class PowerLaw(NamedTuple):
     stretch: Float[Array, " bands"]  # the logarithm of the factor on the exponent
 
     @classmethod
-    def start(cls, bands: int) -> PowerLaw:
+    def start(cls, bands: int) -> Self:
         return cls(jnp.zeros(bands))
 
     def compress(
@@ -71,7 +71,7 @@ class Pcen(NamedTuple):
     power: Float[Array, " bands"]  # likewise
 
     @classmethod
-    def start(cls, bands: int) -> Pcen:
+    def start(cls, bands: int) -> Self:
         return cls(*(jnp.zeros(bands) for _ in cls._fields))
 
     def compress(

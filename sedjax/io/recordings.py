@@ -25,6 +25,8 @@ GUARD_SECONDS = 0.1  # between an event and what counts as background
 SHORTEST_BACKGROUND = 1.0
 CELL_SECONDS = 0.05  # in which a sound's level is followed until it has died away
 CROWDED = 0.25
+TOGETHER = 0.1  # of an event's length
+FEWEST_SEGMENTS = 7  # so that one can be held out
 
 
 class Labelled(NamedTuple):
@@ -78,12 +80,22 @@ def _duration(source: Source) -> float:
 
 
 def onset_gaps(recordings: Iterable[Labelled], by_class: bool = True) -> np.ndarray:
-    """The seconds from each onset to the next of its class, or else of any."""
-    onsets = defaultdict(list)
+    """The seconds from each onset to the next of its class, or else of any.
+
+    Labels that start together, as on a call's harmonics, are taken for one sound.
+    """
+    groups = defaultdict(list)
     for number, recording in enumerate(recordings):
         for event in recording.events:
-            onsets[number, by_class and event.label].append(event.onset)
-    return np.concatenate([[], *map(np.diff, onsets.values())])
+            groups[number, by_class and event.label].append(event)
+    pairs = (pair for events in groups.values() for pair in itertools.pairwise(events))
+    return np.array(
+        [
+            gap
+            for first, second in pairs
+            if (gap := second.onset - first.onset) >= TOGETHER * (first.offset - first.onset)
+        ]
+    )
 
 
 def warn_if_crowded(recordings: Sequence[Labelled], separation: float) -> None:
@@ -104,6 +116,7 @@ def read_segments(recordings: Sequence[Labelled], sample_rate: int, second: int)
     recordings = [part for recording in recordings for part in _recorded(recording)]
     unit, total = second / sample_rate, sum(each.source.duration for each in recordings)
     seconds = unit * float(np.clip(total / unit / 30, *SEGMENT_SECONDS))
+    seconds = min(seconds, max(total / FEWEST_SEGMENTS, SEGMENT_SECONDS[0]))
     plans = [_plan(recording, seconds, unit) for recording in recordings]
     empty = sum(stop - start for plan in plans for start, stop, events in plan if not events)
     turns = itertools.cycle(range(max(1, math.ceil(empty / unit / EMPTY_SECONDS))))

@@ -1,6 +1,6 @@
 """The layers of the built-in networks. Each computes in its `dtype`; parameters are float32."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import flax.linen as nn
@@ -17,7 +17,7 @@ STEM_LAYERS = 3
 STEM_TAPS = 3  # in time, of the first layer
 
 
-def _convolve(maps: Array, kernel: Array, stride: int, padding: convolution.Padding) -> Array:
+def _convolve(maps: Array, kernel: Array, stride: int, padding: Sequence[tuple[int, int]]) -> Array:
     layout = ("NHWC", "HWIO", "NHWC")
     return lax.conv_general_dilated(maps, kernel, (1, stride), padding, dimension_numbers=layout)
 
@@ -33,12 +33,12 @@ class Conv(nn.Module):
     def __call__(
         self, maps: Float[Array, "batch time frequency channels"]
     ) -> Float[Array, "batch time frequency features"]:
-        shape, same = (3, 3, maps.shape[-1], self.features), ((1, 1), (1, 1))
+        shape = 3, 3, maps.shape[-1], self.features
         kernel = self.param("kernel", nn.initializers.lecun_uniform(), shape)
         maps = by_platform(
             *promote_dtype(maps, kernel, dtype=self.dtype),
-            cpu=partial(convolution.convolve, stride=1, padding=same),
-            plain=partial(_convolve, stride=1, padding=same),
+            cpu=convolution.convolve,
+            plain=partial(_convolve, stride=1, padding=convolution.SAME),
         )
         if not self.use_bias:
             return maps
@@ -88,14 +88,17 @@ class Stem(nn.Module):
             kernel = matrix.reshape(4, taps, inputs, -1).swapaxes(0, 1)
             layers.append(promote_dtype(kernel, bias, dtype=self.dtype))
 
-        def run(convolve: Callable[..., Array], maps: Array) -> Array:
+        def convolved(maps: Array, kernel: Array) -> Array:
+            return _convolve(maps[None], kernel, 2, ((0, 0), (1, 1)))[0]
+
+        def run(halve_bands: Callable[[Array, Array], Array], maps: Array) -> Array:
             for kernel, bias in layers:
-                maps = nn.relu(convolve(maps[None], kernel, 2, ((0, 0), (1, 1)))[0] + bias)
+                maps = nn.relu(halve_bands(maps, kernel) + bias)
             return maps.reshape(len(maps), -1)
 
-        quick = partial(run, convolution.convolve)
+        quick = partial(run, convolution.halve_bands)
         tiled = partial(convolution.in_tiles, quick, overlap=STEM_TAPS - 1)
-        return by_platform(views.astype(self.dtype), cpu=tiled, plain=partial(run, _convolve))
+        return by_platform(views.astype(self.dtype), cpu=tiled, plain=partial(run, convolved))
 
 
 def max_pool(

@@ -7,12 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import Complex, Float
+from jaxtyping import Bool, Complex, Float
 
 from sedjax.config import Auto, Checked, ranged
 from sedjax.events import amplitude
 
 DRAWS = 64
+LEAST_LEFT = 0.25  # of the power of events
 
 type Transform = Callable[[Array, Array], Array]
 """From a random key and one example's input to the network, to a changed input."""
@@ -91,13 +92,14 @@ def sharpen(draws: Draws, spectrum: Complex[Array, "frames bins"]) -> Complex[Ar
     return spectrum * (gains * jnp.sqrt(power.sum() / (power * gains**2).sum()))
 
 
-def narrow(
-    draws: Draws, spectrum: Complex[Array, "frames bins"], top: float, chance: float
-) -> Complex[Array, "frames bins"]:
-    """By `chance`, empty the band's upper bins, as a lower sample rate or an MP3 encoder does.
+def narrowing(
+    draws: Draws, events: Complex[Array, "frames bins"], top: float, chance: float
+) -> Bool[Array, " bins"]:
+    """The bins that are left when, by `chance`, a lower rate or an MP3 encoder empties the highest.
 
-    `top` is the band's, in cycles a sample. Often half of it is left, and at times a third.
+    `top` is the band's, in cycles a sample. Often half of it is left, and at times a third, but
+    never so little that the `events` would be lost.
     """
     kept = jnp.clip(draws.between(0, 1), 0.5, 1) * draws.between(0.7, 1)
-    passes = np.linspace(0, 0.5, spectrum.shape[1]) < top * kept
-    return spectrum * (passes | ~draws.chance(chance))
+    passes, power = jnp.linspace(0, 0.5, events.shape[1]) < top * kept, _power(events).sum(axis=0)
+    return passes | ~(draws.chance(chance) & (power @ passes >= LEAST_LEFT * power.sum()))

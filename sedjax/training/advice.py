@@ -39,7 +39,7 @@ def _on_the_model(figures: Figures) -> Iterator[str]:
         yield f"the model is poor at {_some(weak)}; add examples of those from other recordings"
     if noisy := figures["raised_for_noise"]:
         yield (
-            f"plain noise resembles {_some(noisy)}, so their thresholds were raised to reject it; "
+            f"plain noise resembles {_some(noisy)}, so their thresholds were raised against it; "
             "train for longer, or add clearer examples"
         )
 

@@ -24,6 +24,7 @@ from sedjax.training.step import TrainState, init_state, train_step
 logger = logging.getLogger(__name__)
 
 STEPS_AT_ONCE = 100  # between history rows, checkpoints and progress reports
+CPU_STEPS = 10  # in one call, as XLA frees some of a loop's memory only when the call ends
 CPU_SHARE = 8  # examples of a large batch at a time, whose arrays would else fall out of the cache
 
 
@@ -73,9 +74,10 @@ def run(
         share = CPU_SHARE
     steps = devices.parallel(partial(_steps, phase, share, fused), count)
     state, data, key_data = devices.replicate((state, phase.data, jax.random.key_data(key)), count)
+    in_a_call = (CPU_STEPS if on_cpu() else STEPS_AT_ONCE) if fused else 1
     for start in range(first, phase.steps, STEPS_AT_ONCE):
         stop, losses = min(start + STEPS_AT_ONCE, phase.steps), []
-        for span in itertools.pairwise((start, stop) if fused else range(start, stop + 1)):
+        for span in itertools.pairwise([*range(start, stop, in_a_call), stop]):
             state, total = steps(state, data, key_data, *devices.replicate(span, count))
             losses.append(devices.first_copy(total))
         if not math.isfinite(loss := float(sum(losses)) / (stop - start)):

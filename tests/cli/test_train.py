@@ -52,6 +52,15 @@ def test_lopsided_classes_of_mixed_rates_with_a_silent_clip_are_learned(run, tmp
     assert [event.label for event in events] == ["knock", "beep"]
 
 
+def test_a_given_band_is_stored_and_sets_the_rate(run, clip_folders, tmp_path):
+    small = "steps=1", "members=1", "channels=4", "stem_channels=2", "threshold=0.5"
+    options = "--band", "250,1900", "--out", tmp_path / "model", *(f"--set={s}" for s in small)
+    outcome = run("train", clip_folders, *options)
+    assert outcome.code == 0 and "hearing 250 to 1900 Hz" in outcome.err
+    model = sedjax.load(tmp_path / "model")
+    assert model.detector.band == (250, 1900) and model.sample_rate < 16_000
+
+
 def test_set_overrides_the_preset_and_resume_may_find_nothing(train_tones, tone_folders):
     assert train_tones(tone_folders, "--preset=quick")["settings"]["recipe"]["steps"] == 30
     written = train_tones(tone_folders, "--preset=quick", "--set=steps=150", "--seed=4", "--resume")

@@ -32,6 +32,17 @@ def named(names):
     return [Named(name, sound) for name, sound in zip(names, numbered(len(names)), strict=True)]
 
 
+def test_a_stray_file_does_not_stand_for_all_the_validation():
+    names = ["extra.wav", *(f"night{night}_{n}.wav" for night in range(2) for n in range(50))]
+    assert len(split_clips({"a": named(names)})[1]["a"]) == round(HELD_OUT * len(names))
+
+
+def test_a_recordings_number_needs_no_separator():
+    names = [f"night{night}clip{n}.wav" for night in range(7) for n in range(10)]
+    held = numbers(split_clips({"a": named(names)})[1]["a"])
+    assert sorted(Counter((number - 1) // 10 for number in held).values()) == [10]
+
+
 def test_each_clip_is_on_one_side_and_a_small_class_keeps_all():
     sizes = {"one": 1, "three": 3, "four": 4, "many": 100}
     training, held = split_clips({label: named(["audio"] * n) for label, n in sizes.items()})

@@ -60,6 +60,31 @@ def test_a_steady_clip_has_no_background_and_is_known_by_its_level():
     assert found.band[0] < 2000 and found.core[1] > 30_000
 
 
+@pytest.mark.parametrize(("seconds", "clip_seconds"), [(0.2, 0.2), (0.005, 1)])
+def test_calls_of_varying_pitch_are_heard_over_a_hum_in_tight_clips_and_in_long_ones(
+    seconds, clip_seconds
+):
+    def clip(hertz, rate=192_000):
+        first = (clip_seconds - seconds) / 2
+        audio = scene(rate, [Event(first, first + seconds, "a")], {"a": hertz}, clip_seconds)
+        return open_audio(audio + 0.63 * tiny.tone(1000, clip_seconds, rate), rate)
+
+    found = clip_statistics({"a": list(map(clip, np.linspace(34_000, 46_000, 6)))})
+    assert found.band[1] > 44_000 and found.core[1] > 30_000
+
+
+@pytest.mark.parametrize("within", [(0, np.inf), (10, 30)])
+def test_a_clip_of_ten_cycles_is_measured_with_longer_windows(within):
+    found = clip_statistics({"a": [open_audio(call(20, 0.5, 44_100), 44_100)]}, within)
+    assert holds(found.band, 20, octaves=1.5)
+
+
+def test_labels_that_start_together_make_no_gap():
+    events = [Event(at + late, at + 2, "a") for at in range(1, 20, 4) for late in (0, 0.003)]
+    source = open_audio(scene(8000, events[::2], {"a": 900}, 22), 8000)
+    assert recording_statistics([Labelled(source, events)]).gap == pytest.approx(4, rel=0.01)
+
+
 def test_a_given_band_keeps_the_measuring_to_itself():
     audio = np.pad(call(200, 2, 8000), 8000)
     audio[12_000:12_800] += 0.1 * call(3000, 0.1, 8000)

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sedjax.scenes.augmentation import Draws, equalise, narrow
+from sedjax.scenes.augmentation import Draws, equalise, narrowing
 from tests.tiny import noise
 
 
@@ -20,9 +20,16 @@ def test_equalising_scales_each_bin_and_keeps_the_power():
 
 
 def test_narrowing_empties_the_top_as_often_as_asked_and_often_as_half_the_rate_would():
-    one = jax.vmap(lambda key: narrow(Draws(key), jax.numpy.ones((1, 241), complex), 0.5, 0.5))
-    gains = np.asarray(jax.jit(one)(jax.random.split(jax.random.key(0), 400)))[:, 0].real
+    one = jax.vmap(lambda key: narrowing(Draws(key), jax.numpy.ones((1, 241), complex), 0.5, 0.5))
+    gains = np.asarray(jax.jit(one)(jax.random.split(jax.random.key(0), 400)), int)
     assert set(np.unique(gains)) == {0, 1} and (np.diff(gains) <= 0).all()
     cutoffs = 100 * gains.sum(axis=1)[gains[:, -1] == 0]
     assert len(cutoffs) == pytest.approx(200, abs=30)
     assert np.mean(cutoffs <= 12_100) > 0.3 and 8000 < cutoffs.min() < 9000 < 20_000 < cutoffs.max()
+
+
+def test_narrowing_never_removes_the_events():
+    call = jax.numpy.zeros((1, 241), complex).at[0, 150].set(1)
+    one = jax.vmap(lambda key: narrowing(Draws(key), call, 0.5, 1.0))
+    passes = jax.jit(one)(jax.random.split(jax.random.key(0), 100))
+    assert passes[:, 150].all() and not passes[:, 200].all()

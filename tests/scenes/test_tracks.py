@@ -153,3 +153,16 @@ def test_lone_clips_hold_no_other_class_unless_their_class_has_no_others():
         "a": [2, 3],
         "b": [1],
     }
+
+
+@pytest.mark.parametrize(("samples", "ebr"), [(16, 10 * np.log10(8 / 16**0.5 / 0.1)), (6400, EBR)])
+def test_a_sound_too_brief_to_be_told_from_noise_is_played_louder(samples, ebr):
+    def loudness(layout):
+        steady = dataclasses.replace(AUGMENTATION, speed=1, event_chance=1)
+        return np.std(draw_mixture(jax.random.key(0), sounds, steady, SAMPLES, layout)[0])
+
+    click = np.resize(np.float32([1, 0, -1, 0]), samples)
+    data_set = DataSet({"a": [click]}, segments=[Segment(click, [Event(0, 1, "a")], "a", 0)])
+    sounds = jax.device_put(sound_bank(data_set, Scale.everyday(RATE)))
+    gained = 20 * np.log10(loudness(Layout(bandwidth=0.01)) / loudness(Layout()))
+    assert gained == pytest.approx(ebr - EBR, abs=0.2)

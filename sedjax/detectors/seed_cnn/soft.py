@@ -1,7 +1,7 @@
 """`seed-cnn` from audio to weighted detections, with a temperature in place of its choices."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -24,7 +24,7 @@ class SoftSettings(NamedTuple):
     subtraction: Number
 
     @classmethod
-    def of(cls, pipeline: Pipeline) -> SoftSettings:
+    def of(cls, pipeline: Pipeline) -> Self:
         shape, noise = pipeline.preprocessor.shape, pipeline.preprocessor.noise
         return cls(
             *map(jnp.float32, (shape.box, shape.hold_off, shape.min_height, noise.subtraction))

@@ -14,36 +14,29 @@ from sedjax.networks.kernels import varying_like
 FEATURES = 32  # a CPU convolves for fewer features no faster than for this many
 TILE_STEPS = 64  # whose maps stay in the cache
 TILE_POSITIONS = 1024  # whose 3 x 3 neighbourhoods fit in the cache together
-CHANNELS_LAST = ("NHWC", "HWIO", "NHWC")
-
-Padding = tuple[tuple[int, int], tuple[int, int]]
+SAME = (1, 1), (1, 1)  # the padding of a 3 x 3 kernel
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(2, 3))
-def convolve(maps: Array, kernel: Array, stride: int, padding: Padding) -> Array:
-    """With a `stride` in frequency. If features are few, neighbours are computed as one."""
+@jax.custom_jvp
+def convolve(maps: Array, kernel: Array) -> Array:
+    """A padded 3 x 3 convolution. If features are few, neighbours are computed as one."""
     frequencies, features = maps.shape[2], kernel.shape[-1]
-    keeps_width = stride == 1 and sum(padding[1]) == kernel.shape[1] - 1
     fitting = (n for n in (4, 3, 2) if n * features <= FEATURES and frequencies % n == 0)
-    group = next(fitting, 1) if keeps_width else 1
+    group = next(fitting, 1)
     shifted = [jnp.pad(kernel, ((0, 0), (i, group - 1 - i), (0, 0), (0, 0))) for i in range(group)]
-    outputs = _in_layout(maps, jnp.concatenate(shifted, -1), stride * group, padding, CHANNELS_LAST)
+    outputs = _in_layout(maps, jnp.concatenate(shifted, -1), group, "HWIO")
     return outputs.reshape(*outputs.shape[:2], -1, features)
 
 
 @convolve.defjvp
-def _convolve_jvp(stride: int, padding: Padding, primals: Any, tangents: Any) -> Any:
-    """In the layouts whose transposes are channels-last.
+def _convolve_jvp(primals: Any, tangents: Any) -> Any:
+    """In a layout whose transpose is channels-last.
 
     Inside a loop, a CPU takes ten times as long over a convolution in any other.
     """
     maps, kernel = primals
-    by_maps = _in_layout(tangents[0], kernel, stride, padding, ("NHWC", "HWOI", "NHWC"))
-    if (kernel.shape[:2], stride, padding) == ((3, 3), 1, ((1, 1), (1, 1))):
-        by_kernel = _by_matmuls(maps, tangents[1])
-    else:
-        by_kernel = _in_layout(maps, tangents[1], stride, padding, ("CHWN", "IHWO", "HWNC"))
-    return convolve(maps, kernel, stride, padding), by_maps + by_kernel
+    by_maps = _in_layout(tangents[0], kernel, 1, "HWOI")
+    return convolve(maps, kernel), by_maps + _by_matmuls(maps, tangents[1])
 
 
 def _by_matmuls(maps: Array, kernel: Array) -> Array:
@@ -71,13 +64,23 @@ def _by_matmuls(maps: Array, kernel: Array) -> Array:
     return lax.map(of_tile, jnp.arange(batch * time // rows)).reshape(batch, time, frequency, -1)
 
 
-def _in_layout(
-    maps: Array, kernel: Array, stride: int, padding: Padding, layout: tuple[str, str, str]
-) -> Array:
-    """The convolution, with its arrays stored as the `layout` says while it runs."""
-    maps, kernel = jnp.einsum(f"NHWC->{layout[0]}", maps), jnp.einsum(f"HWIO->{layout[1]}", kernel)
-    outputs = lax.conv_general_dilated(maps, kernel, (1, stride), padding, None, None, layout)
-    return jnp.einsum(f"{layout[2]}->NHWC", outputs)
+def _in_layout(maps: Array, kernel: Array, stride: int, layout: str) -> Array:
+    """With a `stride` in frequency, and the kernel stored as the `layout` says while it runs."""
+    kernel, layouts = jnp.einsum(f"HWIO->{layout}", kernel), ("NHWC", layout, "NHWC")
+    return lax.conv_general_dilated(maps, kernel, (1, stride), SAME, dimension_numbers=layouts)
+
+
+def halve_bands(maps: Array, kernel: Array) -> Array:
+    """A kernel four bands wide at every second band of `[time, bands, channels]`, as one matmul.
+
+    Without the barriers, XLA fuses it with its neighbours into something slower and larger.
+    """
+    steps, bands = len(maps) - len(kernel) + 1, maps.shape[1] // 2
+    padded = jnp.pad(maps, ((0, 0), (1, 1), (0, 0)))[:, : 2 * bands + 2]
+    pairs = padded.reshape(len(maps), bands + 1, -1)
+    read = [pairs[t : t + steps, b : b + bands] for t in range(len(kernel)) for b in range(2)]
+    columns = lax.optimization_barrier(jnp.concatenate(read, axis=-1))
+    return lax.optimization_barrier(columns @ kernel.reshape(-1, kernel.shape[-1]))
 
 
 def add_bias(maps: Array, bias: Array) -> Array:
