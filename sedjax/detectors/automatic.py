@@ -43,7 +43,7 @@ ALIKE_AND_VARIED = {
 }
 SINGLE = {"members": 1, "channels": 128, "stem_channels": 24, "steps": 4500}
 # Varied sounds are limited by their examples, not by the network: the same time trains three.
-ENSEMBLE = {"members": 3, "channels": 96, "stem_channels": 16, "steps": 2600}
+ENSEMBLE = {"members": 3, "channels": 96, "stem_channels": 16, "steps": 2300}
 
 
 def allowed_band(given: Settings) -> Band:
