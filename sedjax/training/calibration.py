@@ -27,6 +27,7 @@ from sedjax.training.threshold_search import (
     detect_at_every_threshold,
     for_best_f1,
     for_false_alarms,
+    for_other_recordings,
 )
 
 logger = logging.getLogger(__name__)
@@ -77,6 +78,8 @@ def fit_thresholds(
     cost = ELSEWHERE if backgrounds and not recordings and not at_site else 1
     ties = TIES if at_site else float(np.clip(1 / validation.sounds, TIES, WIDEST_TIES))
     best = for_best_f1(GRID, tallies, references.sum() / validation.sounds, cost, ties)
+    if recordings and not at_site:
+        best = for_other_recordings(best, sum(bool(each.events) for each in recordings))
     lowest = _above_noise(model)
     places = np.maximum(best, lowest)
     absent = at_site & (references == 0)

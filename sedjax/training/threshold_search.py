@@ -178,6 +178,17 @@ def for_best_f1(
     return np.argmax(gain - CAUTION * uses * np.abs(odds - odds[common])[:, None], axis=0)
 
 
+def for_other_recordings(
+    places: Int[np.ndarray, " classes"], recordings: int
+) -> Int[np.ndarray, " classes"]:
+    """Nearer to a half, which counts as one more of the `recordings` that they were chosen on.
+
+    A recording's errors share their causes, such as an echo, so its events are no fair sample.
+    """
+    drawn = (recordings * GRID[places] + 0.5) / (recordings + 1)
+    return np.abs(GRID[:, None] - drawn).argmin(axis=0)
+
+
 def for_false_alarms(
     places: Int[np.ndarray, " classes"],
     hits: Int[np.ndarray, "grid classes"],

@@ -70,6 +70,15 @@ def test_false_alarms_that_merge_at_low_thresholds_do_not_pass_for_few():
     assert for_false_alarms(np.array([1]), hits, alarms, 0.9) is None
 
 
+@pytest.mark.parametrize(
+    ("recordings", "expected"), [(1, [0.75, 0.3]), (3, [0.875, 0.2]), (999, [0.99, 0.1])]
+)
+def test_few_recordings_cannot_choose_an_extreme_threshold(recordings, expected):
+    grid = threshold_search.GRID
+    places = threshold_search.for_other_recordings(grid.searchsorted([0.99, 0.1]), recordings)
+    assert grid[places].tolist() == expected
+
+
 def test_dearer_wrong_detections_raise_the_threshold():
     grid, hits, wrong = np.array([0.3, 0.5, 0.7]), np.array([90, 80, 50]), np.array([16, 8, 0])
     tallies = np.stack([hits, hits + wrong, np.full(3, 100)])[..., None]
