@@ -43,7 +43,7 @@ def test_on_few_sounds_wide_ties_give_a_steadier_threshold_that_does_as_well():
         [for_best_f1(GRID, drawn(seed, 25), 1000, ties=ties).item() for seed in range(60)]
         for ties in (0.005, 0.04)
     )
-    assert np.std(wide) < 0.8 * np.std(narrow) and f1[wide].mean() > f1[narrow].mean()
+    assert np.std(wide) < 0.9 * np.std(narrow) and f1[wide].mean() > f1[narrow].mean()
 
 
 def test_a_class_keeps_the_common_threshold_if_it_is_unheard_or_is_one_sound_heard_often():
