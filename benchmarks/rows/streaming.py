@@ -1,6 +1,5 @@
 """A live stream in chunks of 20 ms, from samples to notices of events."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -63,13 +62,8 @@ def listen(setup: Setup, seconds: int) -> Result:
 
     counts = range(1, -(-chunks.shape[1] // pipeline.step_samples) + 1)
     graphs = {count: runtimes.exported(step, inputs(count)) for count in counts}
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        traced = {count: torch.jit.freeze(torch.jit.trace(step, inputs(count))) for count in counts}
     others = {
-        "PyTorch": [
-            peer("eager", dict.fromkeys(counts, step), moved),
-            peer("TorchScript", traced, moved),
-        ],
+        "PyTorch": [peer("eager", dict.fromkeys(counts, step), moved)],
         "onnxruntime": [
             peer(
                 f"threads: {threads}",
