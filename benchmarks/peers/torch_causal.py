@@ -9,6 +9,7 @@ from peers.tensors import DEVICE, conv, dense, kept_channels, tensor
 from torch import Tensor, nn
 from torch.nn import functional
 
+from sedjax.features.mel import band_means
 from sedjax.networks.stream_net import tap_offsets
 
 FRAMES, DEPTH, QUIETEST, ROUNDING = 2, 1e-3, 1e-9, 1e-4
@@ -94,7 +95,11 @@ class Causal(nn.Module):
         )
         self.mix = nn.ModuleList(map(dense, layers[2::2]))
         rate, fft = pipeline.sample_rate, pipeline.framing.fft
-        mel = mel_matrix(rate, fft, pipeline.frontend.bands, rate / fft)
+        if pipeline.band:  # librosa has no mel scale that is stretched to a band
+            low, high = (hertz * fft / rate for hertz in pipeline.band)
+            mel = band_means(low, high, pipeline.framing.bins, pipeline.frontend.bands)
+        else:
+            mel = mel_matrix(rate, fft, pipeline.frontend.bands, rate / fft)
         self.register_buffer("mel", tensor(mel / mel.sum(axis=0).clip(min=1)))
         self.to(DEVICE, memory_format=torch.channels_last)
 
