@@ -82,18 +82,19 @@ def _duration(source: Source) -> float:
 def onset_gaps(recordings: Iterable[Labelled], by_class: bool = True) -> np.ndarray:
     """The seconds from each onset to the next of its class, or else of any.
 
-    Labels that start together, as on a call's harmonics, are taken for one sound.
+    Labels of a class that start together, as on a call's harmonics, are taken for one sound.
     """
     groups = defaultdict(list)
     for number, recording in enumerate(recordings):
         for event in recording.events:
             groups[number, by_class and event.label].append(event)
     pairs = (pair for events in groups.values() for pair in itertools.pairwise(events))
+    together = TOGETHER if by_class else 0
     return np.array(
         [
             gap
             for first, second in pairs
-            if (gap := second.onset - first.onset) >= TOGETHER * (first.offset - first.onset)
+            if (gap := second.onset - first.onset) >= together * (first.offset - first.onset)
         ]
     )
 

@@ -217,8 +217,10 @@ def draw_mixture(
         run = run_of(jax.random.fold_in(track_key, 2), kinds[0])
         others = _either(draws.chance(augmentation.distractor_chance), run, others)
 
+    under = (background**2).mean(axis=1)
+
     def played(track: Track) -> tuple[Array, Placed]:
-        return _played(track, sounds, augmentation, layout.bandwidth, (background**2).mean(axis=1))
+        return _played(track, sounds, augmentation, layout.bandwidth, under)
 
     audio, placed = zip(*map(played, tracks), strict=True)
     rest = background * jnp.where(weaker < 60, amplitude(-weaker), 0) + played(others)[0]

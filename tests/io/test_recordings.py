@@ -79,6 +79,12 @@ def test_events_too_close_for_the_detector_are_warned_of(tmp_path, caplog, separ
     assert ("2 of 3 events" in caplog.text) == warns
 
 
+def test_events_of_two_classes_that_start_together_are_too_close(caplog):
+    events = [Event(at, at + 1, label) for at in (0, 5) for label in "ab"]
+    warn_if_crowded([Labelled(open_audio(NOISE, RATE), events)], 0.5)
+    assert "2 of 4 events" in caplog.text
+
+
 @given(
     st.integers(100, len(NOISE)),
     st.lists(st.tuples(st.floats(0, 1), st.sampled_from([1, 50, 900, 30_000])), max_size=30),
