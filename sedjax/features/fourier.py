@@ -207,7 +207,8 @@ def _batch_spec(audio: Array, mesh: jax.sharding.AbstractMesh) -> jax.P:
     """Automatic axes do not show in a type, so each is given the first axis that it divides."""
     if mesh.explicit_axes:
         return jax.P(*jax.typeof(audio).sharding.spec[: audio.ndim - 1])
-    left, names = np.array(audio.shape[:-1]), [()] * (audio.ndim - 1)
+    left = np.array(audio.shape[:-1])
+    names: list[tuple[str, ...]] = [()] * len(left)
     for name, size in mesh.shape.items():
         for axis in np.flatnonzero(left % size == 0)[:1]:
             names[axis], left[axis] = (*names[axis], name), left[axis] // size
