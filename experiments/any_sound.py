@@ -31,6 +31,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # two commands 
 
 import jax  # noqa: E402
 from sound_tasks import (  # noqa: E402
+    BOTH_ENDS,
     NoSuchSpeedError,
     OverBackgrounds,
     PaperA,
@@ -42,11 +43,10 @@ from sound_tasks import (  # noqa: E402
 import sedjax  # noqa: E402
 from sedjax.io.atomic import whole_file  # noqa: E402
 from sedjax.metrics.scoring import Tolerance  # noqa: E402
-from sedjax.training.runs import prepare  # noqa: E402
+from sedjax.training import prepare  # noqa: E402
 
 ROWS = "flies", "bats", "drums", "piha", "infrasound", "birdsong", "office", "paper-a"
 SEEDS = {"quick": (0, 1, 2), "standard": (0,)}
-BOTH_ENDS = Tolerance(0.02, 0, onset_only=False)
 USUAL = Tolerance(0.2, 0.2, onset_only=False)  # the defaults of `score_events`
 IN_DATA: dict[str, dict[str, Any]] = {
     "flies": {"tolerance": onsets_within(0.02), "second_labels": "test-second-annotator.tsv"},

@@ -35,7 +35,6 @@ LAYOUT = {  # each part's audio and its table
 }
 OPTIONAL = LAYOUT["unlabelled"][1]  # it only tells which clips are missing
 SCENARIOS = metrics.SCENARIO_1, metrics.SCENARIO_2
-CLIP_SAMPLES = 160_000
 
 
 class Download(NamedTuple):
@@ -151,18 +150,12 @@ def _progress(done: int, total: int) -> None:
 
 
 def main(options: argparse.Namespace) -> None:
-    if options.pool < 2:
-        raise UsageError("--pool must be at least 2")
     download = read_download(options.download)
     print(inventory(download), flush=True)
     clips = scored_clips(download)  # so that a broken one is named before the training
 
     from desed_baseline import baseline  # only now, as JAX must have been started
 
-    from sedjax.data import pools
-
-    # Three streamed kinds get half of this each. The usual size would hold only 52 clips of each.
-    pools.POOL_SAMPLES = 2 * options.pool * CLIP_SAMPLES
     detector = baseline().with_settings(_settings(options.set))
     model = sedjax.train(
         **training_data(download, options.out / "data"),
@@ -188,7 +181,6 @@ def parser() -> argparse.ArgumentParser:
     add("--out", type=Path, default=Path("results/desed"), metavar="DIR")
     add("--seed", type=int, default=42)
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="change a setting")
-    add("--pool", type=int, default=200, metavar="N", help="clips of a kind for 100 updates")
     add("--resume", action="store_true", help="carry on from an interrupted run")
     return made
 

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -185,7 +185,7 @@ def _outputs(pipeline: Pipeline, weights: Weights, mel: Array, keys: Array) -> t
 class Baseline(Checked):
     """A mean teacher on whole clips. Its learning rate and the teacher's weight rise together."""
 
-    takes_any_data: ClassVar[bool] = True
+    pool_samples: int = ranged(64_000_000, 1, 10**9)  # 200 clips of each of the three kinds
 
     steps: int = ranged(200 * 118, 1, 10**8)
     batch_size: int = ranged(12, 1, 1024)  # groups of four clips

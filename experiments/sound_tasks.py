@@ -24,7 +24,8 @@ from sedjax.io.audio import Source, find_audio, open_audio, write_audio
 from sedjax.io.audio.arrays import to_float
 from sedjax.io.audio.limits import MAX_SAMPLE_RATE, MIN_SAMPLE_RATE, RATE_RANGE
 from sedjax.io.datasets import open_backgrounds, open_clips, read_backgrounds, read_clips
-from sedjax.io.recordings import Labelled, open_labelled, rejoined
+from sedjax.io.recordings import Labelled, open_labelled
+from sedjax.io.segments import rejoined
 from sedjax.metrics import Counts, score_events
 from sedjax.metrics.matching import largest_matching
 from sedjax.metrics.scoring import Tolerance
@@ -33,8 +34,9 @@ from sedjax.scenes.bank import Clips, audible_span
 from sedjax.scenes.mixtures import PAPER_EBRS, render_noisy
 from sedjax.sweep import Conditions, run_sweep
 from sedjax.sweep.scene import TOLERANCE_SECONDS
-from sedjax.training.runs import Setup
+from sedjax.training import Setup
 
+BOTH_ENDS = Tolerance(0.02, 0, onset_only=False)
 NOISE_SECONDS, NOISE_DRAWS = 5, 5
 SCENE_RATE, EVENTS_A_MINUTE = 16_000, 8
 PAPER_SNRS = {"clean": None, "0 dB": 0.0}
@@ -233,7 +235,7 @@ class OverBackgrounds(Collared):
             yield relabelled(scene, self.speed)
 
     def examples(self, setup: Setup) -> Examples:
-        (clips, noises, _), held_out, seed = setup.data_set, setup.held_out, setup.seed
+        (clips, noises, *_), held_out, seed = setup.data_set, setup.held_out, setup.seed
         rate = setup.pipeline.sample_rate
         spared = [source.read(rate) for source in held_out.backgrounds]
         own_rate = round(rate / self.speed)

@@ -4,7 +4,7 @@ Times are seconds and intervals are half-open. Frame `i` is centred on sample `i
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 QUIETEST = 1e-9  # an STFT magnitude far under 24-bit rounding's, which keeps logarithms finite
@@ -34,7 +34,7 @@ class Segment(NamedTuple):
     class if it names none.
     """
 
-    audio: Any  # mono samples
+    audio: Any  # mono samples, or where to read them
     events: list[Event]
     source: str  # the recording
     start: float  # seconds into it
@@ -50,6 +50,16 @@ class DataStatistics(NamedTuple):
     seconds: list[float]  # each class's median length
     gap: float  # seconds between onsets of one class that come close together
     spread: float | None  # dB between a sound's spectrum and the nearest of its class, as a rule
+
+
+def uncovered(spans: Iterable[Event], duration: float, label: str = "") -> list[Event]:
+    """The stretches of a recording that lie in none of the `spans`."""
+    gaps, reached = [], 0.0
+    for onset, offset, _, _ in [*sorted(spans), Event(duration, duration, label)]:
+        if min(onset, duration) > reached:
+            gaps.append(Event(reached, min(onset, duration), label))
+        reached = max(reached, offset)
+    return gaps
 
 
 def seconds_to_samples(seconds: float, sample_rate: int) -> int:

@@ -19,7 +19,11 @@ Steps = Float[Array, "batch steps outputs"]
 type Loss = Callable[[Array, Array], Array]
 """From logits and targets to a loss for each of them, for each step or example, or for all."""
 
+type Pooling = Callable[[Array], Array]
+"""From probabilities of `[..., steps, classes]` to those of `[..., classes]`."""
+
 ONSET_STEPS = 3
+EPSILON = 1e-6
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,32 @@ class OnsetWeighted(Checked):
         return jnp.where(targets > 0, weight, 1) * optax.sigmoid_binary_cross_entropy(
             logits, targets
         )
+
+
+def linear_softmax(probabilities: Float[Array, "*batch steps classes"]) -> Array:
+    """A recording's probability, `sum(p²) / sum(p)`, which draws its steps to 0 or 1.
+
+    Of the usual poolings it finds events best (Wang, Li and Metze, 2019).
+    """
+    return (probabilities**2).sum(axis=-2) / (probabilities.sum(axis=-2) + EPSILON)
+
+
+def pooled_loss(
+    pooling: Pooling,
+    logits: Float[Array, "members batch steps classes"],
+    tags: Float[Array, "batch classes"],
+    width: int,
+) -> Float[Array, ""]:
+    """The cross-entropy of weak labels, summed over the classes.
+
+    Probabilities are first averaged over `width` steps. Else one spike at the most telling moment
+    of a sound would satisfy its label, and the rest of it would never be learned.
+    """
+    probabilities = jax.nn.sigmoid(logits)
+    sums = lax.reduce_window(probabilities, 0.0, lax.add, (1, 1, width, 1), (1, 1, 1, 1), "SAME")
+    pooled = pooling(sums / width)
+    losses = -tags * jnp.log(pooled + EPSILON) - (1 - tags) * jnp.log(1 - pooled + EPSILON)
+    return losses.sum(axis=-1).mean()
 
 
 def weighted_mean(

@@ -16,7 +16,7 @@ def train(
     data: Annotated[
         Path | None,
         typer.Argument(
-            metavar="DATA", help="A folder for each class, or recordings with --labels."
+            metavar="DATA", help="A folder for each class, or recordings with --labels or --weak."
         ),
     ] = None,
     detector: Annotated[
@@ -29,10 +29,29 @@ def train(
     labels: options.Labels = None,
     label_column: options.LabelColumn = None,
     ignore: options.Ignore = None,
+    partial: Annotated[
+        bool, typer.Option("--partial", help="Each recording is labelled up to its last label.")
+    ] = False,
+    spans: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The stretches that are labelled.")
+    ] = None,
+    weak: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The classes in each recording, without times."),
+    ] = None,
+    clips: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Class folders, beside the recordings.")
+    ] = None,
+    unlabelled: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Recordings that may hold the sounds.")
+    ] = None,
     backgrounds: options.Backgrounds = None,
     validation: Annotated[
         Path | None,
         typer.Option(metavar="DATA", help="Choose the thresholds on these, not on held-out clips."),
+    ] = None,
+    init: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Carry on from this model's weights.")
     ] = None,
     band: Annotated[
         str | None,
@@ -55,6 +74,9 @@ def train(
         Path | None,
         typer.Option(metavar="FILE", help="These options in YAML, or a model whose run to repeat."),
     ] = None,
+    log: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write curves for TensorBoard here.")
+    ] = None,
     resume: options.Resume = False,
 ) -> None:
     """Train a model on example sounds."""
@@ -72,8 +94,14 @@ def train(
             labels=labels,
             label_column=label_column,
             ignore=ignore or (),
+            partial=partial,
+            spans=spans,
+            weak=weak,
+            clips=clips,
+            unlabelled=unlabelled,
             backgrounds=backgrounds,
             validation=validation,
+            init=init,
             band=hertz,
             preset=preset,
             settings=settings,
@@ -81,6 +109,7 @@ def train(
             config=config,
             out=out,
             resume=resume,
+            log=log,
             progress=progress,
         )
     if not devices.is_first_host():

@@ -12,7 +12,6 @@ import numpy as np
 
 from sedjax.events import Segment, seconds_to_samples
 from sedjax.io.datasets import SILENCE, Named
-from sedjax.scenes.bank import Clips
 
 HELD_OUT = 0.15
 MOST_OF_A_CLASS = 0.25, 0.4  # the latter only if nothing else of it can be held out
@@ -70,7 +69,7 @@ def _held_out(lineages: Sequence[Lineage], events: Sequence[Counter[str]]) -> se
     return held
 
 
-def split_clips(clips: Mapping[str, Sequence[Named]]) -> tuple[Clips, Clips]:
+def split_clips(clips: Mapping[str, Sequence[Named]]) -> tuple[dict[str, list], dict[str, list]]:
     """A class of three clips or fewer keeps them all. If all are, both sides get everything."""
     items = [(label, *clip) for label, members in clips.items() for clip in members]
     lineages = [_lineage(name, label) for label, name, _ in items]

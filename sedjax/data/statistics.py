@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,8 @@ from sedjax.data import contrast
 from sedjax.errors import SedjaxError
 from sedjax.events import Band, DataStatistics, Event, samples_to_seconds, seconds_to_samples
 from sedjax.io.audio import Source
-from sedjax.io.recordings import Labelled, cut, onset_gaps
+from sedjax.io.recordings import Labelled, onset_gaps
+from sedjax.io.segments import cut
 from sedjax.scenes.bank import event_spans
 from sedjax.scenes.scale import Scale
 
@@ -23,6 +24,7 @@ CLIP_CLEAR_DB = 6  # a steady sound stands out from its own quiet moments by les
 SHARES = 0.02, 1 / 2, 2 / 3, 0.98  # of a class's salience: its band's ends, its middle and its core
 CLOSE = 10  # percent of the gaps between onsets
 POINT_LENGTHS = 2 ** np.arange(4, 17)  # samples
+USUAL_SECONDS = 0.5  # of an everyday sound
 SPECTRUM_SAMPLES = 2**16
 WHOLE_SPECTRUM = 0.0, math.inf
 
@@ -80,6 +82,34 @@ def recording_statistics(
     gaps = onset_gaps(recordings)
     gap = np.percentile(gaps, CLOSE) if len(gaps) else math.inf
     return _statistics(events, hertz, [np.median(lengths[label]) for label in events], gap)
+
+
+def tag_statistics(
+    recordings: Sequence[Labelled], classes: Collection[str], within: Band = WHOLE_SPECTRUM
+) -> DataStatistics | None:
+    """Of these classes' weakly labelled recordings, which do not tell how long a sound is."""
+    holders = defaultdict(list)
+    for source, tags, _ in recordings:
+        for label in {tag.label for tag in tags}.intersection(classes):
+            holders[label].append(source)
+    if not (found := clip_statistics(dict(sorted(holders.items())), within)):
+        return None
+    rate = found.sample_rate
+    usual = USUAL_SECONDS * Scale.of(found.band or WHOLE_SPECTRUM, rate).second / rate
+    return found._replace(seconds=[min(each, usual) for each in found.seconds])
+
+
+def combined(*kinds: DataStatistics | None) -> DataStatistics | None:
+    """What suits the sounds of several kinds of data."""
+    found = [each for each in kinds if each]
+    if len(found) < 2:
+        return found[0] if found else None
+    rates, bands, cores, seconds, gaps, spreads = zip(*found, strict=True)
+    band, core = ((min(each)[0], max(top for _, top in each)) for each in (bands, cores))
+    spread = max((each for each in spreads if each is not None), default=None)
+    return DataStatistics(
+        max(rates), band, core, [s for own in seconds for s in own], min(gaps), spread
+    )
 
 
 def with_point_lengths(recordings: Sequence[Labelled]) -> list[Labelled]:

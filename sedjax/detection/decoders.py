@@ -64,6 +64,10 @@ class Decoder(Checked, ABC):
         on = (starts < offsets) | (starts <= onsets + self.reach)
         return on & (onsets < starts + 1) & (offsets > onsets)
 
+    def implied(self, activity: Float[Array, "steps classes"]) -> Float[Array, "steps outputs"]:
+        """Soft `targets`, for events that are on with these probabilities."""
+        return activity
+
     @abstractmethod
     def marks(self, scores: Scores, thresholds: Thresholds, wait: int) -> Marks:
         """The detections that a sweep counts. Each step's scores are known `wait` samples late."""
@@ -179,6 +183,10 @@ class Onsets(Decoder):
         first = jnp.maximum(jnp.round(onsets), 0)
         stops = jnp.maximum(jnp.round(offsets), first + 1), first + self.beginning_steps
         return jnp.stack([real & (step >= first) & (step < stop) for stop in stops], axis=1)
+
+    def implied(self, activity: Float[Array, "steps classes"]) -> Float[Array, "steps outputs"]:
+        earlier = jnp.pad(activity, ((self.beginning_steps, 0), (0, 0)))[: len(activity)]
+        return jnp.hstack([activity, jax.nn.relu(activity - earlier)])
 
     def follow(self, state: Candidates, scores: Scores) -> tuple[Candidates, Course]:
         steps = scores.step_samples, self.beginning_steps, self.gap_steps, self.patience_steps

@@ -13,7 +13,7 @@ from sedjax.detectors.configuration import Detector
 from sedjax.detectors.phases import Optimiser, Phase
 from sedjax.detectors.pipeline import Pipeline
 from sedjax.detectors.protocol import Weights
-from sedjax.detectors.recipe import Recipe
+from sedjax.detectors.recipe import MeanTeacher, Recipe
 from sedjax.detectors.seed_cnn import LearnedSeedCnn, SeedCnn
 from sedjax.detectors.two_stage import TwoStage
 from sedjax.errors import UsageError
@@ -23,6 +23,7 @@ __all__ = [
     "Causal",
     "Detector",
     "LearnedSeedCnn",
+    "MeanTeacher",
     "Optimiser",
     "Phase",
     "Pipeline",

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,14 @@ from sedjax.errors import UsageError
 from sedjax.scenes.sound_bank import DataSet
 
 SMALLEST_MATRIX = 8
+POOL_SAMPLES = 2**24  # 17 minutes at 16 kHz, which a hundred steps play a few times
+
+
+class Teaching(NamedTuple):
+    """`label(teacher, step, batch)` fills in a batch's targets from the weights' running mean."""
+
+    decay: float
+    label: Callable[[Weights, Array, Tree], Tree]
 
 
 @dataclass(frozen=True)
@@ -38,12 +46,23 @@ class Phase:
     splits: int = 1
     frozen: tuple[str, ...] = ()  # the parts whose parameters stay as they are
     built_in: bool = False  # as its pipeline is; a CPU then takes many steps in one program
+    pack: Callable[[DataSet], Tree] | None = None  # makes `data` anew, from a streamed pool
+    teaching: Teaching | None = None
 
 
 class AnyRecipe(Protocol):
     """A frozen dataclass that says how a pipeline learns."""
 
     def phases(self, pipeline: Pipeline, data_set: DataSet) -> Sequence[Phase]: ...
+
+
+@runtime_checkable
+class TakesAnyData(Protocol):
+    """A recipe that learns from weak labels and unlabelled audio too, and whose phases `pack`."""
+
+    @property
+    def pool_samples(self) -> int:
+        """Those of a streamed data set that it wants for each hundred steps."""
 
 
 @dataclass(frozen=True)

@@ -1,63 +1,46 @@
-"""The default recipe: mixtures made afresh, and any labelled recordings as they are."""
+"""The default recipe, which learns from clips and from strong, weak or no labels at once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from jax import Array, lax
-from jaxtyping import Bool, Float
 
 from sedjax import losses
-from sedjax.config import Auto, Checked, check_rules, ranged
-from sedjax.detectors.phases import Optimiser, Phase, transformation
+from sedjax.config import Auto, Checked, ranged
+from sedjax.detectors.automatic import STEPS_IN_EVENT
+from sedjax.detectors.examples import Example, Examples, crop_frames, pack_examples
+from sedjax.detectors.phases import POOL_SAMPLES, Optimiser, Phase, Teaching, transformation
 from sedjax.detectors.pipeline import Pipeline
 from sedjax.detectors.protocol import Tree, Weights
-from sedjax.events import amplitude
-from sedjax.features.fourier import Framing, hold_ends, inverse_stft, stft
-from sedjax.features.frontends import Spectrogram
-from sedjax.scenes.augmentation import (
-    Augmentation,
-    Draws,
-    equalise,
-    narrowing,
-    sharpen,
-    transformed,
-)
-from sedjax.scenes.segments import Stretches, draw_segment, gather_stretches
-from sedjax.scenes.sound_bank import DataSet, SoundBank, sound_bank
-from sedjax.scenes.tracks import Layout, Placed, draw_mixture
+from sedjax.scenes.augmentation import Augmentation, Mixup, SpecAugment, transformed
+from sedjax.scenes.sound_bank import DataSet
 
-MOST_SLOTS = 8
-START_CHANCE, END_CHANCE = 0.2, 0.4  # of a recording that starts, or ends, with an event
-TIGHT_CHANCE = 0.3  # of one that is cut to a short event
-ELSEWHERE_CHANCE = 0.2  # that such a cut is moved: else any short recording would pass for an event
-SHORT_ROWS = 12  # a longer event is known by its middle, so fewer recordings need be cut to it
-MARGIN_ROWS = 6  # the most that people leave beside a sound; as often they leave none
-PADDED_CHANCE = 0.15  # of a recording shorter than a plain network's window
-RUN_CHANCE, RUN_GAP_ROWS = 0.12, 2  # the gap is the least, unless the decoder needs more
-PAUSE_CHANCE = 0.05  # of a background that sets in after digital silence, as a triggered one does
-EDGE_ROWS, EDGE_WEIGHT = 8, 3.0  # a recording's ends are a small part of it, and unlike the rest
-NARROW_CHANCE = 0.15
-SEGMENT_SPEED = 1.08
-COLOURING = Framing(512, 256, 512)  # for a front end that has no STFT of its own
+SHORTEST_CROP = 16  # steps
+TAG_WEIGHT = 0.5  # of the pooled loss, beside that of its crops' steps
+MASK_KEY, MIXUP_KEY = 100, 101  # folded into an example's key, as each member's number is
 
 
-class Example(NamedTuple):
-    """`Pipeline.features` takes the `spectrum`.
+@dataclass(frozen=True)
+class MeanTeacher(Checked):
+    """Tarvainen and Valpola's running mean of the weights, which labels the unlabelled audio.
 
-    A batch's second axis holds a mixture, and after it a segment if there are labelled recordings.
+    It hears a crop as it is, and the network hears it changed and with more sounds on it.
     """
 
-    spectrum: Array
-    mask: Bool[Array, "*batch frames"]
-    targets: Float[Array, "*batch steps outputs"]
-    weights: Float[Array, "*batch steps outputs"]  # of the targets; 0 where they are unknown
-    key: Array  # for dropout and the augmentation's `transform`
+    teacher_decay: float = ranged(0.99, 0, 1)
+    teacher_weight: float = ranged(1.0, 0, 100)
+    teacher_ramp: float = ranged(0.4, 0.001, 1)  # of the steps, until it has that weight
+    teacher_floor: float = ranged(0.5, 0, 1)  # what it is less sure of is taught as background
+
+    def weight(self, progress: Array) -> Array:
+        return self.teacher_weight * jnp.exp(
+            -5 * jax.nn.relu(1 - progress / self.teacher_ramp) ** 2
+        )
 
 
 @dataclass(frozen=True)
@@ -69,176 +52,120 @@ class Recipe(Checked):
         optimiser: an `Optimiser`, or any Optax transformation.
         augmentation: how much the examples vary.
         steps: the number of updates.
-        batch_size: the examples in each.
+        batch_size: the crops in each; up to twice as many, to have all kinds of data in it.
         crop_steps: an example's length. A plain network's is its pipeline's `context` instead.
+        pooling: from the probabilities of a weakly labelled recording's steps to its own.
+        teacher: how unlabelled audio gets its targets.
+        spec_augment: masks on the network's input; by default none.
+        mixup: blends of the network's inputs; by default none.
     """
+
+    pool_samples: ClassVar[int] = POOL_SAMPLES
 
     loss: losses.Loss = optax.sigmoid_binary_cross_entropy
     optimiser: Optimiser | optax.GradientTransformation = field(default_factory=Optimiser)
     augmentation: Augmentation = field(default_factory=Augmentation)
     steps: int | Auto = ranged(3000, 1, 10**8)
     batch_size: int = ranged(16, 2, 4096)
-    crop_steps: int = ranged(160, 16, 4096)
+    crop_steps: int = ranged(160, SHORTEST_CROP, 4096)
+    pooling: losses.Pooling = losses.linear_softmax
+    teacher: MeanTeacher = field(default_factory=MeanTeacher)
+    spec_augment: SpecAugment = field(default_factory=partial(SpecAugment, 0, 0))
+    mixup: Mixup = field(default_factory=partial(Mixup, 0))
 
     def phases(self, pipeline: Pipeline, data_set: DataSet) -> Sequence[Phase]:
         frames = crop_frames(pipeline, self.crop_steps)
-        rate, samples = pipeline.sample_rate, pipeline.framing.span(frames)
-        sounds, stretches = sound_bank(data_set, pipeline.scale), None
-        if data_set.segments:
-            labelled = data_set.segments, list(data_set.clips)
-            stretches = gather_stretches(*labelled, rate, pipeline.scale, samples, SEGMENT_SPEED)
-        lengths = (sounds.offsets - sounds.onsets)[: sounds.firsts[sounds.classes]]
-        slots = samples / (2 * lengths.mean() + 8 * pipeline.row_samples)
-        gap = max(
-            RUN_GAP_ROWS * pipeline.row_samples, pipeline.decoder.gap * pipeline.step_samples // 2
-        )
-        layout = Layout(
-            slots=int(np.clip(slots, 1, MOST_SLOTS).round()),
-            shortest_cut=min(pipeline.wait, samples // 2) // 8,
-            run_chance=RUN_CHANCE,
-            run_gaps=(gap, samples // 4),
-            bandwidth=pipeline.scale.band[1] - pipeline.scale.band[0],
-        )
+        pack = partial(pack_examples, pipeline, frames)
+        data = pack(data_set)
+        examples = Examples.of(pipeline, self.augmentation, frames, data)
+        teaching = Teaching(self.teacher.teacher_decay, partial(self._taught, examples))
+        # A power of two, so that devices can share the batch as evenly as ever.
+        crops = 1 << examples.crops.bit_length() - 1
         phase = Phase(
             name="mixtures",
-            data=(sounds, stretches),
-            example=partial(self._examples, pipeline, layout, frames),
-            loss=partial(self._loss, pipeline),
+            data=data,
+            example=examples,
+            loss=partial(self._loss, examples),
             optimiser=transformation(self.optimiser, self.steps),
             steps=self.steps,
-            batch_size=self.batch_size // (2 if stretches else 1),
+            batch_size=max(self.batch_size // crops, 2 if examples.tagged else 1),
             built_in=pipeline.built_in,
+            pack=pack,
+            teaching=teaching if examples.unlabelled else None,
         )
         return [phase]
 
-    def _examples(
-        self,
-        pipeline: Pipeline,
-        layout: Layout,
-        frames: int,
-        data: tuple[SoundBank, Stretches | None],
-        key: Array,
-    ) -> Example:
-        """A mixture, and after it a segment if there are any."""
-        (sounds, stretches), samples = data, pipeline.framing.span(frames)
-        mixture_key, segment_key, *keys = jax.random.split(key, 4)
-        example = partial(_example, pipeline, self.augmentation.equaliser_db, frames)
-        events, rest, placed = draw_mixture(mixture_key, sounds, self.augmentation, samples, layout)
-        made = [example(keys[0], events, rest, placed, NARROW_CHANCE)]
-        if stretches:
-            draws = Draws(segment_key)
-            audio, placed = draw_segment(draws, stretches, sounds.classes, SEGMENT_SPEED, samples)
-            audio *= draws.factor(10)
-            balance = stretches.in_band * jnp.sqrt(jnp.mean(audio**2) / (jnp.mean(rest**2) + 1e-20))
-            rest *= balance * amplitude(draws.between(-40, 0)) * draws.chance(0.5)
-            # Its events can't be told from its background, so narrowing might remove them.
-            made.append(example(keys[1], audio, rest, placed, narrow_chance=0))
-        return jax.tree.map(lambda *each: jnp.stack(each), *made)
+    def _taught(self, examples: Examples, teacher: Weights, step: Array, batch: Example) -> Example:
+        """With the events that the teacher hears in the unlabelled crops among their targets."""
+        pipeline, kind = examples.pipeline, examples.mixtures + examples.labelled
+        rows, mask = _rows(pipeline, teacher, batch.plain, batch.mask[:, kind])
+        heard = jax.nn.sigmoid(pipeline.mean_logits(teacher, rows, mask))
+        is_sure = heard[..., : pipeline.classes] >= self.teacher.teacher_floor
+        heard *= jnp.tile(is_sure, len(pipeline.decoder.head_weights))
+        return batch._replace(
+            targets=batch.targets.at[:, kind].max(heard),
+            weights=batch.weights.at[:, kind].multiply(self.teacher.weight(step / self.steps)),
+        )
 
-    def _loss(self, pipeline: Pipeline, weights: Weights, batch: Example) -> tuple[Array, Tree]:
-        batch = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), batch)
-        frames = pipeline.features(weights, batch.spectrum)
-        rows = pipeline.preprocess(weights, frames, batch.mask, pipeline.grid)
-        rows = transformed(self.augmentation.transform, batch.key, rows)
-        mask = batch.mask[:, :: pipeline.preprocessor.frames_per_row]
-        logits, statistics = pipeline.logits(weights, rows, mask, batch.key)
-        mean = losses.weighted_mean(self.loss, logits, batch.targets, batch.weights)
-        return mean * logits.shape[-1], statistics  # a class counts alike however many there are
+    def _loss(self, examples: Examples, weights: Weights, batch: Example) -> tuple[Array, Tree]:
+        pipeline, groups = examples.pipeline, batch.mask.shape[:2]
+        keys = _flat(batch.key)
+        rows, mask = _rows(pipeline, weights, _flat(batch.spectrum), _flat(batch.mask))
+        rows = transformed(self.augmentation.transform, keys, rows)
+        if self.spec_augment.time_masks or self.spec_augment.band_masks:
+            rows = jax.vmap(self.spec_augment)(_folded(keys, MASK_KEY), rows)
+        if self.mixup.mixup_chance:
+            shares = jax.vmap(self.mixup.share)(_folded(batch.key[:, 0], MIXUP_KEY))
+            rows = _flat(_blended(shares, rows.reshape(*groups, *rows.shape[1:])))
+            batch = _mixed_up(shares, batch)
+        logits, statistics = pipeline.logits(weights, rows, mask, keys)
 
+        pooled: Array | float = 0.0
+        if batch.tags is not None:
+            by_kind = logits.reshape(len(logits), *groups, *logits.shape[2:])
+            pooled, batch = self._weak(examples, by_kind[:, :, -examples.tagged :], batch)
+        mean = losses.weighted_mean(self.loss, logits, _flat(batch.targets), _flat(batch.weights))
+        # A class counts alike however many there are.
+        return mean * logits.shape[-1] + pooled, statistics
 
-def crop_frames(pipeline: Pipeline, steps: int) -> int:
-    """The frames of an example of so many steps, or of the window that a plain network needs."""
-    check_rules({"a pipeline that classifies patches needs a PatchRecipe": not pipeline.selects})
-    rows = pipeline.window_rows if pipeline.is_plain else steps * pipeline.rows_per_step
-    return rows * pipeline.preprocessor.frames_per_row
-
-
-def coloured(
-    pipeline: Pipeline, colour: Callable[[Array], Array], tracks: Float[Array, "tracks samples"]
-) -> Array:
-    """The `Pipeline.spectrum` of the tracks, after `colour` has changed their STFTs."""
-    if isinstance(pipeline.frontend, Spectrogram):
-        return colour(pipeline.spectrum(tracks))
-    spectra = colour(stft(jnp.pad(tracks, ((0, 0), (0, COLOURING.hop))), COLOURING))
-    return jax.vmap(partial(inverse_stft, framing=COLOURING))(spectra)[:, : tracks.shape[1]]
+    def _weak(self, examples: Examples, logits: Array, batch: Example) -> tuple[Array, Example]:
+        """The pooled loss; and the batch, in which a tagged class's targets are what it implies."""
+        assert batch.tags is not None
+        pipeline, last = examples.pipeline, slice(-examples.tagged, None)
+        logits = logits[..., : pipeline.classes]
+        recordings = logits.reshape(*logits.shape[:2], -1, pipeline.classes)
+        loss = losses.pooled_loss(self.pooling, recordings, batch.tags, STEPS_IN_EVENT)
+        activity = lax.stop_gradient(jax.nn.sigmoid(logits.mean(axis=0)))
+        implied = jax.vmap(jax.vmap(pipeline.decoder.implied))(activity * batch.tags[:, None, None])
+        batch = batch._replace(targets=batch.targets.at[:, last].set(implied))
+        return TAG_WEIGHT * examples.tagged / examples.crops * loss, batch
 
 
-def step_targets(
-    pipeline: Pipeline, placed: Placed, first: Array | int, frames: int
-) -> tuple[Float[Array, "steps outputs"], Float[Array, "steps outputs"]]:
-    """The targets and their weights, for a crop whose first frame is centred on sample `first`."""
-    steps = frames * pipeline.hop // pipeline.step_samples
-    onsets, offsets = ((ends - first) / pipeline.step_samples for ends in placed[:2])
-    on = pipeline.decoder.targets(onsets, offsets, steps)
-    targets = on.astype(float) @ jax.nn.one_hot(placed.labels, placed.unknown.shape[1]) > 0
-    unknown = on.any(axis=1).astype(float) @ placed.unknown.astype(float) > 0
-    weights = (targets | ~unknown[:, None]) * jnp.array(pipeline.decoder.head_weights)[:, None]
-    return targets.astype(float).reshape(steps, -1), weights.reshape(steps, -1)
+def _flat(by_kind: Array) -> Array:
+    return by_kind.reshape(-1, *by_kind.shape[2:])
 
 
-def _recorded(pipeline: Pipeline, frames: int, draws: Draws, placed: Placed) -> tuple[Array, Array]:
-    """The first sample and the stop of the part that stands for a whole recording.
-
-    People cut recordings at their sounds, so an end often lies at an event's, or just beyond.
-    """
-    size, first = pipeline.row_samples, pipeline.framing.window // 2
-    stop = first + frames * pipeline.hop
-    onsets, offsets = placed.onsets, placed.offsets
-    inside = (placed.labels >= 0) & (offsets > onsets) & (onsets >= first) & (onsets < stop - size)
-    lengths = jnp.where(inside, offsets - onsets, jnp.inf)
-    shortness = jnp.minimum(SHORT_ROWS * size / lengths, 1) ** 2
-    chosen = jnp.argmax(shortness.cumsum() > draws.between(0, shortness.sum()))
-    tight = draws.chance(TIGHT_CHANCE * shortness[chosen])
-    earliest = jnp.where(tight, chosen, jnp.argmin(jnp.where(inside, onsets, jnp.inf)))
-    latest = jnp.where(tight, chosen, jnp.argmax(jnp.where(inside, onsets, -1)))
-    before, after = (size * jax.nn.relu(draws.between(-MARGIN_ROWS, MARGIN_ROWS)) for _ in range(2))
-    elsewhere = draws.between(first - onsets[earliest], stop / 2 - onsets[earliest])
-    elsewhere *= tight & draws.chance(ELSEWHERE_CHANCE)
-    start = jnp.maximum(onsets[earliest] - before + elsewhere, first)
-    end = jnp.minimum(offsets[latest] + after + elsewhere, stop)
-    start = jnp.where(tight | draws.chance(START_CHANCE * shortness[earliest]), start, first)
-    end = jnp.where(tight | draws.chance(END_CHANCE * shortness[latest]), end, stop)
-    if pipeline.is_plain:
-        end = jnp.where(draws.chance(PADDED_CHANCE), draws.between(start, end), end)
-    return start.astype(int), jnp.maximum(end, start + pipeline.shortest).astype(int)
+def _folded(keys: Array, number: int) -> Array:
+    return jax.vmap(jax.random.fold_in, (0, None))(keys, number)
 
 
-def _example(
-    pipeline: Pipeline,
-    equaliser_db: float,
-    frames: int,
-    key: Array,
-    events: Array,
-    rest: Array,
-    placed: Placed,
-    narrow_chance: float,
-) -> Example:
-    event_key, rest_key, draw_key, network_key = jax.random.split(key, 4)
-    half, top, draws = pipeline.framing.window // 2, pipeline.scale.band[1], Draws(draw_key)
-    first, stop = _recorded(pipeline, frames, draws, placed)
-    rest *= jnp.arange(len(rest)) >= draws.below(len(rest)) * draws.chance(PAUSE_CHANCE)
+def _rows(pipeline: Pipeline, weights: Weights, spectrum: Tree, mask: Array) -> tuple[Array, Array]:
+    """The network's input and its mask."""
+    rows = pipeline.preprocess(weights, pipeline.features(weights, spectrum), mask, pipeline.grid)
+    return rows, mask[:, :: pipeline.preprocessor.frames_per_row]
 
-    def recorded(audio: Array) -> Array:
-        moved = lax.dynamic_slice_in_dim(jnp.pad(audio, (0, len(audio))), first - half, len(audio))
-        if pipeline.framing.holds_ends:
-            return hold_ends(moved, half, half + stop - first)
-        since = jnp.arange(len(audio)) - half
-        return jnp.where((since >= 0) & (since < stop - first), moved, 0)
 
-    def mixed(spectra: Array) -> Array:
-        spectrum = equalise(event_key, spectra[0], equaliser_db, top)
-        spectrum += equalise(rest_key, sharpen(draws, spectra[1]), 1.5 * equaliser_db, top)
-        return (spectrum * narrowing(draws, spectra[0], top, narrow_chance))[None]
+def _blended(shares: Array, values: Array) -> Array:
+    """Each example with the one before it, of the same kind."""
+    shares = jnp.expand_dims(shares, range(1, values.ndim))
+    return shares * values + (1 - shares) * jnp.roll(values, 1, axis=0)
 
-    # Or XLA would mix them again for every slice that is taken of them.
-    tracks = lax.optimization_barrier(jnp.stack([events, rest]))
-    spectrum = coloured(pipeline, mixed, jax.vmap(recorded)(tracks))[0]
-    # What starts after the end was not recorded.
-    placed = placed._replace(offsets=jnp.where(placed.onsets < stop, placed.offsets, placed.onsets))
-    targets, weights = step_targets(pipeline, placed, first, frames)
-    starts = pipeline.step_samples * jnp.arange(len(targets))
-    to_an_end = jnp.minimum(starts, stop - first - starts)
-    emphasis = jnp.where(to_an_end < EDGE_ROWS * pipeline.row_samples, EDGE_WEIGHT, 1.0)
-    weights *= (emphasis * (starts < stop - first))[:, None]
-    mask = pipeline.frame_mask(frames, stop - first)
-    return Example(spectrum, mask, targets, weights, jax.random.key_data(network_key))
+
+def _mixed_up(shares: Array, batch: Example) -> Example:
+    """A blend's target is known only where both of its examples' are."""
+    both = jnp.minimum(batch.weights, jnp.roll(batch.weights, 1, axis=0))
+    return batch._replace(
+        targets=_blended(shares, batch.targets),
+        weights=jnp.where(shares[:, None, None, None] < 1, both, batch.weights),
+        tags=None if batch.tags is None else _blended(shares, batch.tags),
+    )

@@ -3,9 +3,9 @@
 import itertools
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,7 +31,7 @@ BACKGROUNDS = "the backgrounds"
 
 class Named(NamedTuple):
     name: str
-    sound: np.ndarray
+    sound: Any
 
 
 class Collector:
@@ -96,14 +96,18 @@ def open_clips(examples: Examples) -> dict[str, list[Source]]:
     for label in items:
         if not is_text(label):
             raise SedjaxError(f"{label!a}: a class needs a name in UTF-8 text; rename it")
-    faults = []
-    sources: dict[str, list[Source]] = {label: [] for label in sorted(items)}
-    for label, sounds in sources.items():
-        for item in items[label]:
-            try:
-                sounds.append(item if isinstance(item, Source) else open_audio(item))
-            except SedjaxError as error:
-                faults.append(str(error))
+    sources = iter(open_all(item for label in sorted(items) for item in items[label]))
+    return {label: list(itertools.islice(sources, len(items[label]))) for label in sorted(items)}
+
+
+def open_all(items: Iterable[PathLike | Source]) -> list[Source]:
+    """The faults of all the files' headers are reported together."""
+    faults, sources = [], []
+    for item in items:
+        try:
+            sources.append(item if isinstance(item, Source) else open_audio(item))
+        except SedjaxError as error:
+            faults.append(str(error))
     _report(faults)
     return sources
 

@@ -18,6 +18,8 @@ from sedjax.io.audio import Source, find_audio
 from sedjax.io.tables import find_tables
 
 DIGITS = 12  # a digest is only ever compared with the few million of one other run
+WHOLLY_READ = 2**32  # bytes of a folder; reading more would keep a run from starting
+SAMPLED_PARTS, SAMPLED_BYTES = 4, 4096
 
 
 class Origin(NamedTuple):
@@ -67,6 +69,20 @@ def file_digest(path: Path) -> str:
     return ""
 
 
+def _sampled_digest(path: Path) -> str:
+    """Of a file's size and of a few of its parts."""
+    with suppress(OSError):
+        if path.is_file():
+            size = path.stat().st_size
+            total = hashlib.sha256(str(size).encode())
+            with path.open("rb") as file:
+                for part in range(SAMPLED_PARTS):
+                    file.seek(size * part // SAMPLED_PARTS)
+                    total.update(file.read(SAMPLED_BYTES))
+            return total.hexdigest()[:DIGITS]
+    return ""
+
+
 def array_digest(arrays: Iterable[np.ndarray]) -> str:
     total = hashlib.sha256()
     for array in arrays:
@@ -105,7 +121,9 @@ def _digests(sounds: Any) -> Iterator[str]:
         yield array_digest(sounds.decode() if isinstance(sounds, Source) else [sounds])
     elif isinstance(sounds, str | os.PathLike):
         with suppress(SedjaxError):  # what the folder lacks is for its reader to say
-            yield from (file_digest(file.path) for file in find_audio([Path(sounds)], warn=False))
+            paths = [file.path for file in find_audio([Path(sounds)], warn=False)]
+            is_large = sum(path.stat().st_size for path in paths if path.is_file()) > WHOLLY_READ
+            yield from map(_sampled_digest if is_large else file_digest, paths)
     else:
         for each in sounds.values() if isinstance(sounds, Mapping) else sounds:
             yield from _digests(each)

@@ -13,7 +13,9 @@ from sedjax.errors import UsageError
 from sedjax.io.model_folder import DESCRIPTION, StoredModel, read_model
 from sedjax.io.tables import read_text
 
-Input = Literal["data", "labels", "backgrounds", "validation"]
+Input = Literal[
+    "data", "labels", "backgrounds", "validation", "clips", "weak", "unlabelled", "spans", "init"
+]
 PATHS = get_args(Input)
 
 
@@ -26,6 +28,12 @@ class RunConfig(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     ignore: tuple[str, ...] = ()
     backgrounds: str | None = None
     validation: str | None = None
+    clips: str | None = None
+    weak: str | None = None
+    unlabelled: str | None = None
+    partial: bool = False
+    spans: str | None = None
+    init: str | None = None
     detector: str | None = None
     preset: str | None = None
     seed: int = 0

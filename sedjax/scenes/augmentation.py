@@ -35,6 +35,44 @@ class Augmentation(Checked):
     transform: Transform | None = None
 
 
+@dataclass(frozen=True)
+class SpecAugment(Checked):
+    """Park et al.'s masks, which zero random runs of rows and of bands. It is a `Transform`."""
+
+    time_masks: int = ranged(2, 0, 16)
+    band_masks: int = ranged(2, 0, 16)
+    widest_time: float = ranged(0.05, 0, 1)  # of an example's rows
+    widest_band: float = ranged(0.15, 0, 1)  # of its bands
+
+    def __call__(
+        self, key: Array, rows: Float[Array, "rows *width"]
+    ) -> Float[Array, "rows *width"]:
+        draws = Draws(key)
+        masks = [(0, self.widest_time)] * self.time_masks + [
+            (1, self.widest_band)
+        ] * self.band_masks
+        for axis, widest in masks:
+            place = lax.broadcasted_iota(float, rows.shape, axis) / rows.shape[axis]
+            width = draws.between(0, widest)
+            first = draws.between(0, 1 - width)
+            rows = jnp.where((place >= first) & (place < first + width), 0, rows)
+        return rows
+
+
+@dataclass(frozen=True)
+class Mixup(Checked):
+    """Zhang et al.'s blend of two examples and their targets, by shares from Beta(alpha, alpha)."""
+
+    mixup_chance: float = ranged(0.5, 0, 1)
+    mixup_alpha: float = ranged(0.2, 0.01, 10)
+
+    def share(self, key: Array) -> Float[Array, ""]:
+        """An example's own in the blend; 1 if it is left alone."""
+        chance_key, share_key = jax.random.split(key)
+        share = jax.random.beta(share_key, self.mixup_alpha, self.mixup_alpha)
+        return jnp.where(jax.random.bernoulli(chance_key, self.mixup_chance), share, 1)
+
+
 class Draws:
     """Hands out uniform numbers from one draw; a draw each would cost more than the mixing."""
 

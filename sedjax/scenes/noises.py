@@ -12,7 +12,6 @@ from sedjax.events import amplitude, samples_to_seconds, seconds_to_samples
 from sedjax.scenes.scale import Scale
 
 NOISE_SECONDS = 20
-EXCERPTS = 600
 EXCERPT_SPEED = 2.5  # the most, either way: a drip becomes a clink, and a footstep a knock
 
 
@@ -132,10 +131,12 @@ def distractions(scale: Scale, seed: int) -> tuple[list[np.ndarray], list[np.nda
     return sounds, babbles
 
 
-def excerpts(backgrounds: Sequence[np.ndarray], scale: Scale, seed: int) -> list[np.ndarray]:
+def excerpts(
+    backgrounds: Sequence[np.ndarray], scale: Scale, seed: int, count: int
+) -> list[np.ndarray]:
     """The backgrounds' most sudden moments, at other speeds, faded and recoloured to stand out."""
     maker, cell, sounds = _Maker(scale, seed), scale.second // 20, []
-    for _ in range(EXCERPTS if backgrounds else 0):
+    for _ in range(count if backgrounds else 0):
         source, time = backgrounds[int(maker.random.integers(len(backgrounds)))], maker.time(0.1, 2)
         stretch = source[maker.random.integers(len(source)) :][: 4 * scale.second]
         stretch = soxr.resample(stretch, maker.between(1 / EXCERPT_SPEED, EXCERPT_SPEED), 1)

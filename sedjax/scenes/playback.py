@@ -1,6 +1,7 @@
 """Play clips faster or slower, a block at a time: a CPU gathers single samples ten times slower."""
 
 import math
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
@@ -53,6 +54,22 @@ def play(
     rows = jax.vmap(lambda first: lax.dynamic_slice_in_dim(samples, first - REACH, len(kernel)))
     # Rounded as an accelerator would by default, clean sounds would gain a noise floor.
     return jnp.matmul(rows(firsts), kernel, precision=lax.Precision.HIGHEST)
+
+
+def play_looped(
+    bank: ClipBank,
+    clip: Int[Array, ""],
+    choose: Callable[[Array], Array],
+    advance: Int[Array, ""],
+    blocks: int,
+    fastest: float,
+) -> Float[Array, "blocks block"]:
+    """A stretch of a clip, looped if need be. `choose` gives one of so many places to start."""
+    length = bank.lengths[clip]
+    spare = length - blocks * advance
+    places = choose(jnp.where(spare > 0, spare, length)) + jnp.arange(blocks) * advance
+    firsts = bank.starts[clip] + places % jnp.maximum(length - advance, 1)
+    return play(bank.samples, firsts, advance, fastest)
 
 
 def play_track(

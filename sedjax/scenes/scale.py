@@ -4,6 +4,7 @@ The lengths and frequencies in mixing and in made-up noises are stated for every
 mean the same for a bat or a whale once they are scaled.
 """
 
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -42,9 +43,13 @@ class Scale(NamedTuple):
             return sound
         from scipy import signal  # slow to import, and detection has no use for it
 
-        stages = [
-            signal.butter(FILTER_ORDER, at, kind, fs=1, output="sos")
-            for kind, at in corners.items()
-        ]
+        stages = np.vstack([_butterworth(*corner) for corner in corners.items()])
         settling = min(round(FILTER_ORDER / min(corners.values())), len(sound) - 1)
-        return signal.sosfiltfilt(np.vstack(stages), sound, padlen=settling).astype(np.float32)
+        return signal.sosfiltfilt(stages, sound, padlen=settling).astype(np.float32)
+
+
+@lru_cache  # designing it takes longer than filtering a clip
+def _butterworth(kind: str, corner: float) -> np.ndarray:
+    from scipy import signal
+
+    return signal.butter(FILTER_ORDER, corner, kind, fs=1, output="sos")

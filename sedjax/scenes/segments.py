@@ -1,18 +1,19 @@
-"""Training examples from labelled recordings, with each event in its real surroundings."""
+"""Training examples from recordings, with each event in its real surroundings."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from sedjax.events import QUIETEST, Event, Segment, seconds_to_samples
 from sedjax.scenes.augmentation import Draws
-from sedjax.scenes.bank import pack
-from sedjax.scenes.playback import BLOCK, REACH, advance_at, play
+from sedjax.scenes.bank import ClipBank, pack
+from sedjax.scenes.playback import BLOCK, REACH, advance_at, play, play_looped
 from sedjax.scenes.scale import Scale
 from sedjax.scenes.tracks import Placed
 
@@ -27,6 +28,15 @@ class Stretches(NamedTuple):
     events: Int[np.ndarray, "stretches most 3"]  # onset, offset and class, from the stretch's start
     ignored: Int[np.ndarray, "stretches most_ignored 3"]  # alike, with -1 for every class
     in_band: Float[np.ndarray, ""]  # the usual part of their amplitude that a model hears
+
+
+class Tagged(NamedTuple):
+    """Weakly labelled recordings."""
+
+    bank: ClipBank
+    shares: Float[np.ndarray, " recordings"]
+    tags: Bool[np.ndarray, "recordings classes"]
+    in_band: Float[np.ndarray, ""]
 
 
 def gather_stretches(
@@ -61,18 +71,50 @@ def gather_stretches(
     rarity = (
         real / np.maximum(np.bincount(events[real, 2], minlength=len(classes)), 1)[events[..., 2]]
     )
-    shares = np.cumsum(rarity.sum(axis=1) / rarity.sum() + 1 / count)
     samples = np.pad(bank.samples[: count * crop], (REACH, reach))
+    return Stretches(samples, _shares(rarity), events, ignored, _in_band(segments, scale))
+
+
+def gather_tagged(segments: Sequence[Segment], classes: Sequence[str], scale: Scale) -> Tagged:
+    """Half the chance is even over the recordings, and half over the classes."""
+    numbers = {label: number for number, label in enumerate(classes)}
+    tags = np.zeros((len(segments), len(classes)), bool)
+    for row, segment in zip(tags, segments, strict=True):
+        row[[numbers[event.label] for event in segment.events]] = True
+    bank = replace(pack({"": [each.audio for each in segments]}, gap=2 * REACH), longest=0)
+    shares = _shares(tags / np.maximum(tags.sum(axis=0), 1))
+    return Tagged(bank, shares, tags, _in_band(segments, scale))
+
+
+def _shares(rarity: Float[np.ndarray, "items events"]) -> Float[np.ndarray, " items"]:
+    shares = np.cumsum(rarity.sum(axis=1) / (rarity.sum() or 1) + 1 / len(rarity))
+    return (shares / shares[-1]).astype(np.float32)
+
+
+def _in_band(segments: Sequence[Segment], scale: Scale) -> Float[np.ndarray, ""]:
     some = (each.audio for each in segments[:: -(-len(segments) // MEASURED)])
-    in_band = np.median([scale.in_band(audio).std() / (audio.std() + QUIETEST) for audio in some])
-    shares, in_band = (np.asarray(each, np.float32) for each in (shares / shares[-1], in_band))
-    return Stretches(samples, shares, events, ignored, in_band)
+    parts = [scale.in_band(audio).std() / (audio.std() + QUIETEST) for audio in some]
+    return np.asarray(np.median(parts), np.float32)
+
+
+def _chosen(draws: Draws, shares: np.ndarray | Array) -> Int[Array, ""]:
+    """Zeros may follow the shares, as room for more."""
+    return jnp.sum((shares < draws.between()) & (shares > 0))
+
+
+def draw_tagged(
+    draws: Draws, tagged: Tagged, speed: float, samples: int
+) -> tuple[Float[Array, " samples"], Bool[Array, " classes"]]:
+    """A recording at a mean power of 1, looped from a random place, and its classes."""
+    clip, advance = _chosen(draws, tagged.shares), advance_at(draws.mild_factor(speed))
+    audio = play_looped(tagged.bank, clip, draws.below, advance, -(-samples // BLOCK), speed)
+    return (audio / (audio.std() + QUIETEST)).ravel()[:samples], jnp.asarray(tagged.tags)[clip]
 
 
 def draw_segment(
     draws: Draws, stretches: Stretches, classes: int, speed: float, crop: int
 ) -> tuple[Float[Array, " samples"], Placed]:
-    stretch = jnp.searchsorted(stretches.shares, draws.between(), method="compare_all")
+    stretch = _chosen(draws, stretches.shares)
     first, advance = draws.below(crop), advance_at(draws.mild_factor(speed))
     firsts = REACH + stretch * crop + first + advance * jnp.arange(-(-crop // BLOCK))
     onsets, offsets, named = jnp.vstack([stretches.events[stretch], stretches.ignored[stretch]]).T

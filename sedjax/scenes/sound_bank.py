@@ -1,7 +1,8 @@
 """What training mixtures are made of, packed for a device."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from sedjax.scenes.playback import REACH
 from sedjax.scenes.scale import Scale
 
 MARGIN_SECONDS = 0.25  # of a clip's own quiet, kept either side of an event
+EXCERPT_COUNTS = 600, 60  # for a whole run, and for each pool
 OTHER_GROUPS = 4
 DISTRACTORS, EXCERPTS, MADE_UP, RECORDED = range(-OTHER_GROUPS, 0)  # the groups after the classes
 
@@ -21,9 +23,12 @@ DISTRACTORS, EXCERPTS, MADE_UP, RECORDED = range(-OTHER_GROUPS, 0)  # the groups
 class DataSet(NamedTuple):
     """What a detector learns from, at its own sample rate."""
 
-    clips: Clips
+    clips: Clips  # of every class, which may have none: the `segments`' events, then any others
     backgrounds: Sequence[np.ndarray] = ()
-    segments: Sequence[Segment] = ()  # the labelled recordings, if the clips were cut from some
+    segments: Sequence[Segment] = ()  # of labelled recordings
+    tagged: Sequence[Segment] = ()  # each event fills its recording, and sounds somewhere in it
+    unlabelled: Sequence[Segment] = ()
+    is_pool: bool = False  # one of many, of a data set that is streamed
 
 
 class SoundBank(NamedTuple):
@@ -44,21 +49,20 @@ class SoundBank(NamedTuple):
 
 def sound_bank(data_set: DataSet, scale: Scale) -> SoundBank:
     """A clip that was cut at its label is one event, and any other holds its `event_spans`."""
-    clips, backgrounds, segments = data_set
-    noises = list(map(scale.in_band, coloured_noises(scale, seed=0)))
-    distractors, babbles = (list(map(scale.in_band, each)) for each in distractions(scale, seed=0))
-    backgrounds = list(map(scale.in_band, backgrounds))
+    clips, (noises, distractors, babbles) = data_set.clips, _made_up(scale)
+    backgrounds = list(map(scale.in_band, data_set.backgrounds))
+    overlaps = _companions(data_set)
     groups = [
         [
             piece
-            for sound in members
-            for piece in _pieces(scale.in_band(sound), scale, bool(segments))
+            for number, sound in enumerate(members)
+            for piece in _pieces(scale.in_band(sound), scale, whole=number < len(overlaps[label]))
         ]
-        for members in clips.values()
+        for label, members in clips.items()
     ]
     others = [
         distractors,
-        excerpts(backgrounds, scale, seed=0) or distractors,
+        excerpts(backgrounds, scale, seed=0, count=EXCERPT_COUNTS[data_set.is_pool]) or distractors,
         noises + babbles,
         backgrounds or noises,
     ]
@@ -67,12 +71,13 @@ def sound_bank(data_set: DataSet, scale: Scale) -> SoundBank:
     sounds = {str(number): [sound for sound, _ in group] for number, group in enumerate(groups)}
     counts = np.array([len(group) for group in groups], np.int32)
     onsets, offsets = np.array([(span.start, span.stop) for _, span in pieces], np.int32).T
+    firsts = np.cumsum(counts, dtype=np.int32) - counts
     companions = np.zeros((len(pieces), -(-len(clips) // 8)), np.uint8)
-    for row, classes in zip(companions, _companions(segments, list(clips)), strict=False):
-        row[:] = np.packbits(classes)
+    for first, rows in zip(firsts, overlaps.values(), strict=False):
+        companions[first : first + len(rows)] = np.packbits(rows, axis=1)
     return SoundBank(
-        bank=pack(sounds, gap=2 * REACH),
-        firsts=np.cumsum(counts, dtype=np.int32) - counts,
+        bank=replace(pack(sounds, gap=2 * REACH), longest=0),  # which would key the compiled step
+        firsts=firsts,
         counts=counts,
         onsets=onsets,
         offsets=offsets,
@@ -81,34 +86,36 @@ def sound_bank(data_set: DataSet, scale: Scale) -> SoundBank:
     )
 
 
+@lru_cache(maxsize=1)  # for every pool of a streamed data set
+def _made_up(scale: Scale) -> list[list[np.ndarray]]:
+    """Noises, distractors and babbles."""
+    kinds = coloured_noises(scale, seed=0), *distractions(scale, seed=0)
+    return [list(map(scale.in_band, each)) for each in kinds]
+
+
 def lone_clips(data_set: DataSet) -> Clips:
     """Those in which no other class may sound; all of a class that has none."""
-    clips, _, segments = data_set
-    if not segments:
-        return clips
-    rows, lone = _companions(segments, list(clips)), {}
-    for number, (label, members) in enumerate(clips.items()):
-        alone = [sound for sound in members if not np.delete(next(rows), number).any()]
-        lone[label] = alone or list(members)
+    lone = {}
+    for number, (label, rows) in enumerate(_companions(data_set).items()):
+        members = data_set.clips[label]
+        shared = set(np.flatnonzero(np.delete(rows, number, axis=1).any(axis=1)).tolist())
+        lone[label] = [s for index, s in enumerate(members) if index not in shared] or list(members)
     return lone
 
 
-def _companions(
-    segments: Sequence[Segment], classes: Sequence[str]
-) -> Iterator[Bool[np.ndarray, " classes"]]:
-    """For each labelled event, class by class: the classes of the other labels that overlap it."""
-    numbers = {label: number for number, label in enumerate(classes)}
-    found: dict[str, list[set[str]]] = {label: [] for label in classes}
-    for segment in segments:
+def _companions(data_set: DataSet) -> dict[str, Bool[np.ndarray, "events classes"]]:
+    """For each class's labelled events: the classes of the other labels that overlap them."""
+    numbers = {label: number for number, label in enumerate(data_set.clips)}
+    found: dict[str, list[np.ndarray]] = {label: [] for label in numbers}
+    for segment in data_set.segments:
         marks = [*segment.events, *segment.ignored]
         onsets, offsets = np.reshape([mark[:2] for mark in marks], (-1, 2)).T
         for place, (onset, offset, label, _) in enumerate(segment.events):
             (others,) = np.nonzero((onsets < offset) & (offsets > onset))
-            found[label].append({marks[other].label for other in others if other != place})
-    for labels in itertools.chain(*found.values()):
-        row = np.full(len(classes), "" in labels)
-        row[[numbers[label] for label in labels & numbers.keys()]] = True
-        yield row
+            labels = {marks[other].label for other in others if other != place}
+            found[label].append(row := np.full(len(numbers), "" in labels))
+            row[[numbers[label] for label in labels & numbers.keys()]] = True
+    return {label: np.array(rows, bool).reshape(-1, len(numbers)) for label, rows in found.items()}
 
 
 def _pieces(sound: np.ndarray, scale: Scale, whole: bool) -> list[tuple[np.ndarray, slice]]:

@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int
 
 from sedjax.events import amplitude
 from sedjax.scenes.augmentation import Augmentation, Draws
-from sedjax.scenes.playback import BLOCK, Track, advance_at, play, play_track
+from sedjax.scenes.playback import BLOCK, Track, advance_at, play_looped, play_track
 from sedjax.scenes.recipes import QUIETEST_POWER, gain_for
 from sedjax.scenes.sound_bank import DISTRACTORS, EXCERPTS, MADE_UP, RECORDED, SoundBank
 
@@ -48,11 +48,14 @@ class Placed(NamedTuple):
 def _background(draws: Draws, sounds: SoundBank, group: int, blocks: int, speed: float) -> Array:
     """A stretch of one of a group's clips, looped if need be, at a mean power of about 1."""
     clip = sounds.firsts[group] + draws.below(sounds.counts[group])
-    length, advance = sounds.bank.lengths[clip], advance_at(draws.factor(speed))
-    spare = length - blocks * advance
-    places = draws.below(jnp.where(spare > 0, spare, length)) + jnp.arange(blocks) * advance
-    firsts = sounds.bank.starts[clip] + places % jnp.maximum(length - advance, 1)
-    return play(sounds.bank.samples, firsts, advance, speed) * lax.rsqrt(sounds.powers[clip])
+    advance = advance_at(draws.factor(speed))
+    audio = play_looped(sounds.bank, clip, draws.below, advance, blocks, speed)
+    return audio * lax.rsqrt(sounds.powers[clip])
+
+
+def _clips(draws: Draws, sounds: SoundBank, groups: Array) -> Array:
+    """For a group that has none, the next one's first, which is then given no length."""
+    return sounds.firsts[groups] + draws.below(jnp.maximum(sounds.counts[groups], 1))
 
 
 def _parts(
@@ -101,10 +104,11 @@ def _scattered(
     samples: int,
 ) -> Track:
     """By `chance`, a clip of each of the `groups`, at random times and EBRs."""
-    clips = sounds.firsts[groups] + draws.below(sounds.counts[groups])
+    clips = _clips(draws, sounds, groups)
     first, stop = _parts(draws, sounds, clips, augmentation, layout, samples)
     advances = jnp.full_like(clips, advance_at(draws.mild_factor(augmentation.speed)[0]))
     lengths = (stop - first) / (advances / BLOCK) * draws.chance(chance)
+    lengths *= sounds.counts[groups] > 0
     starts = _starts(draws, BLOCK * jnp.ceil(lengths / BLOCK), samples)
     return Track(
         clips,
@@ -130,10 +134,11 @@ def _run(
     def often_alike(values: Array) -> Array:
         return jnp.where(draws.chance(0.5)[0], values[0], values)
 
-    clips = sounds.firsts[group] + often_alike(draws.below(sounds.counts[group]))
+    clips = often_alike(_clips(draws, sounds, group))
     advances = jnp.full_like(clips, advance_at(draws.mild_factor(augmentation.speed)[0]))
     first, stop = sounds.onsets[clips], sounds.offsets[clips]
     lengths = jnp.minimum((stop - first) / (advances / BLOCK), 2 * samples)
+    lengths *= sounds.counts[group] > 0
     least, most = layout.run_gaps
     room = BLOCK * jnp.ceil(
         (lengths + least * (most / least) ** often_alike(draws.between())) / BLOCK
@@ -187,8 +192,12 @@ def draw_mixture(
     augmentation: Augmentation,
     samples: int,
     layout: Layout = Layout(),
+    over: Float[Array, " samples"] | None = None,
 ) -> tuple[Float[Array, " samples"], Float[Array, " samples"], Placed]:
-    """The clean events, the background to add to them, and where the events lie."""
+    """The clean events, the background to add to them, and where the events lie.
+
+    `over` is the whole background, at a mean power of about 1, in place of one that is drawn.
+    """
     scene_key, track_key = jax.random.split(key)
     draws, slots = Draws(scene_key), Draws(track_key, (layout.slots,))
     blocks = -(-samples // BLOCK)
@@ -197,6 +206,8 @@ def draw_mixture(
     for group, speed in ((RECORDED, 3.0), (MADE_UP, 1.4)):
         level = amplitude(draws.between(-25, 15)) * draws.chance(augmentation.layer_chance)
         background += level * _background(draws, sounds, group, blocks, speed)
+    if over is not None:
+        background = jnp.pad(over, (0, -samples % BLOCK)).reshape(blocks, BLOCK)
     scattered = partial(
         _scattered, slots, sounds, augmentation=augmentation, layout=layout, samples=blocks * BLOCK
     )
@@ -204,7 +215,7 @@ def draw_mixture(
     tracks = [scattered(row, augmentation.event_chance) for row in labels]
     kinds = jnp.where(slots.chance(0.5), EXCERPTS, DISTRACTORS)
     others = scattered(kinds, augmentation.distractor_chance)
-    weaker = draws.between(0, 80) * draws.chance(augmentation.quiet_chance)
+    weaker = draws.between(0, 80) * draws.chance(augmentation.quiet_chance) * (over is None)
     gain = amplitude(draws.between(-55, -20))
     if layout.run_chance:
         run_of = partial(

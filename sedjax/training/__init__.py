@@ -1,6 +1,7 @@
 """From example sounds to a model: one loop for every detector, or a loop of one's own."""
 
-from sedjax.training.runs import Setup, calibrate, prepare, train
+from sedjax.training.runs import calibrate, train
+from sedjax.training.setup import Setup, prepare
 from sedjax.training.step import TrainState, draw_batch, init_state, train_step
 
 __all__ = [

@@ -1,8 +1,11 @@
 """What a validation's figures do and do not show, and what would make the model better."""
 
+import logging
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any
+
+logger = logging.getLogger(__name__)
 
 POOR_F1 = 0.7
 FEW_SOUNDS = 30  # with fewer, an F1 is uncertain by more than 0.1 either way
@@ -24,6 +27,11 @@ def f1_interval(f1: float, sounds: int) -> tuple[float, float]:
 def advice(figures: Figures) -> list[str]:
     """Whole sentences; none if the model is good and the evidence sound."""
     return [*_on_the_model(figures), *_on_the_evidence(figures)]
+
+
+def warn_about(figures: Figures) -> None:
+    for sentence in advice(figures):
+        logger.warning("%s", sentence)
 
 
 def _some(labels: list[str]) -> str:

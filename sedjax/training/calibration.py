@@ -1,6 +1,5 @@
 """Fit a model's thresholds to sounds that it was not trained on, and say how it does there."""
 
-import logging
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,12 +12,12 @@ from sedjax.errors import SedjaxError
 from sedjax.events import Event, samples_to_seconds
 from sedjax.inference.model import Model
 from sedjax.io.audio import Source, open_audio
-from sedjax.io.recordings import Labelled, cut, onset_gaps
+from sedjax.io.recordings import Labelled, onset_gaps
+from sedjax.io.segments import cut
 from sedjax.metrics import Metrics
 from sedjax.scenes import SceneSettings, mix
 from sedjax.scenes.bank import Clips, split_at_pauses
 from sedjax.scenes.noises import coloured_noises, distractions
-from sedjax.training.advice import advice
 from sedjax.training.threshold_search import (
     GRID,
     LOG_ODDS,
@@ -29,8 +28,6 @@ from sedjax.training.threshold_search import (
     for_false_alarms,
     for_other_recordings,
 )
-
-logger = logging.getLogger(__name__)
 
 # Seconds here are everyday ones; see `scenes.scale`.
 COLLAR = 0.02, 0.2  # half the usual gap between onsets, within these limits
@@ -61,25 +58,28 @@ def fit_thresholds(
     at_site: bool = False,
 ) -> tuple[Model, dict[str, Any]]:
     """`at_site`, a class that the sounds lack keeps its threshold, but for a rate."""
-    classes, (_, recordings, backgrounds, heard) = model.classes, validation
+    classes, (clips, recordings, backgrounds, heard, tagged) = model.classes, validation
     model.in_class_order({label: [] for label in sorted(validation.labels)})  # refuses a new class
     real = detect_at_every_threshold(
         model, [*recordings, *(Labelled(source, []) for source in backgrounds)]
     )
+    if tagged:
+        real |= detect_at_every_threshold(model, tagged).by_recording()
     if false_alarms_per_hour is not None and not real.hours:
         raise SedjaxError("the backgrounds hold no audio to count false alarms in")
     search = real
-    if not recordings:
+    if any(clips.values()):
         search |= detect_at_every_threshold(model, validation_scenes(validation, model, seed))
     collar = _collar(model, recordings)
     tallies, false_alarms = search.tallies(classes, collar), real.false_alarms(classes)
     hits, references = tallies[0], tallies[2, 0]
 
-    cost = ELSEWHERE if backgrounds and not recordings and not at_site else 1
+    cost = ELSEWHERE if backgrounds and not (recordings or tagged or at_site) else 1
     ties = TIES if at_site else float(np.clip(1 / validation.sounds, TIES, WIDEST_TIES))
     best = for_best_f1(GRID, tallies, references.sum() / validation.sounds, cost, ties)
-    if recordings and not at_site:
-        best = for_other_recordings(best, sum(bool(each.events) for each in recordings))
+    if (recordings or tagged) and not at_site:
+        marked = sum(bool(each.events) for each in (*recordings, *tagged))
+        best = for_other_recordings(best, marked + sum(map(len, clips.values())))
     lowest = _above_noise(model)
     places = np.maximum(best, lowest)
     absent = at_site & (references == 0)
@@ -98,8 +98,6 @@ def fit_thresholds(
         "heard": heard,
         "raised_for_noise": [classes[index] for index in np.flatnonzero((lowest > best) & ~absent)],
     }
-    for sentence in advice(figures):
-        logger.warning("%s", sentence)
     return model.with_thresholds(dict(zip(classes, thresholds.tolist(), strict=True))), figures
 
 

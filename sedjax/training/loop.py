@@ -13,12 +13,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from sedjax import devices
+from sedjax.data.pools import Pool, Pools
 from sedjax.detectors.phases import Phase
 from sedjax.detectors.protocol import Tree, Weights
 from sedjax.devices import BATCH_AXIS
 from sedjax.errors import SedjaxError
 from sedjax.networks.kernels import on_cpu
 from sedjax.training.checkpoints import Checkpoints
+from sedjax.training.feeding import feed
 from sedjax.training.step import TrainState, init_state, train_step
 
 logger = logging.getLogger(__name__)
@@ -33,31 +35,37 @@ def fit(
     phases: Sequence[Phase],
     key: Array,
     checkpoints: Checkpoints,
-    progress: Callable[[int, int], None],
+    watch: Callable[[dict[str, Any], Weights], None],
+    pools: Pools | None = None,
 ) -> tuple[Weights, list[dict[str, Any]]]:
-    """The trained weights, and the mean loss of each stretch of steps."""
-    history, total, before = list(checkpoints.history), sum(phase.steps for phase in phases), 0
+    """The trained weights, and a row for each stretch of steps, which `watch` also gets."""
+    history, before = list(checkpoints.history), 0
     done = history[-1]["step"] if history else 0
     for number, phase in enumerate(phases):
         if done <= before + phase.steps:
             state = jax.jit(partial(init_state, phase))(weights)
             if done > before:
                 state = checkpoints.restore(like=state)
-            stretches = run(phase, state, jax.random.fold_in(key, number), first=done - before)
-            for step, loss, state in stretches:
+            count = math.ceil((before + phase.steps - done) / STEPS_AT_ONCE)
+            fed = feed(pools, phase, len(history), count) if pools and pools.are_streamed else None
+            stretches = run(phase, state, jax.random.fold_in(key, number), done - before, fed)
+            for step, figures, state in stretches:
                 done = before + step
-                history.append({"phase": phase.name, "step": done, "loss": loss})
+                history.append({"phase": phase.name, "step": done} | figures)
                 checkpoints.save(state, history)
-                progress(done, total)
+                watch(history[-1], state.weights)
             weights = state.weights
         before += phase.steps
     return weights, history
 
 
 def run(
-    phase: Phase, state: TrainState, key: Array, first: int = 0
-) -> Iterator[tuple[int, float, TrainState]]:
-    """After each stretch from step `first` on: the steps done, their mean loss and the state."""
+    phase: Phase, state: TrainState, key: Array, first: int = 0, fed: Iterator[Pool] | None = None
+) -> Iterator[tuple[int, dict[str, Any], TrainState]]:
+    """After each stretch from step `first` on: the steps done, their figures and the state.
+
+    Those are the mean `loss`, and the files that were `skipped` in the pool that it was `fed`.
+    """
     at_once = phase.batch_size // phase.splits
     count = devices.sharing_evenly(at_once)
     used = count * jax.process_count()
@@ -73,16 +81,25 @@ def run(
         phase = dataclasses.replace(phase, splits=phase.splits * share // CPU_SHARE)
         share = CPU_SHARE
     steps = devices.parallel(partial(_steps, phase, share, fused), count)
-    state, data, key_data = devices.replicate((state, phase.data, jax.random.key_data(key)), count)
+    state, key_data = devices.replicate((state, jax.random.key_data(key)), count)
+    data = None if fed else devices.replicate(phase.data, count)
     in_a_call = (CPU_STEPS if on_cpu() else STEPS_AT_ONCE) if fused else 1
     for start in range(first, phase.steps, STEPS_AT_ONCE):
-        stop, losses = min(start + STEPS_AT_ONCE, phase.steps), []
+        stop, losses, skipped = min(start + STEPS_AT_ONCE, phase.steps), [], 0
+        if fed:
+            data = None  # or two pools would lie on the device
+            data, faults = next(fed)
+            data, skipped = devices.replicate(data, count), len(faults)
         for span in itertools.pairwise([*range(start, stop, in_a_call), stop]):
             state, total = steps(state, data, key_data, *devices.replicate(span, count))
             losses.append(devices.first_copy(total))
         if not math.isfinite(loss := float(sum(losses)) / (stop - start)):
             raise SedjaxError(f"training diverged by step {stop}; lower the learning rate")
-        yield stop, loss, devices.first_copy(state)
+        yield (
+            stop,
+            {"loss": loss} | ({"skipped": skipped} if skipped else {}),
+            devices.first_copy(state),
+        )
 
 
 def _steps(

@@ -1,48 +1,23 @@
 """Read the sounds, fit the weights, choose the thresholds and save."""
 
 import dataclasses
-import hashlib
 import logging
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from importlib.metadata import version
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 import optax
 
 from sedjax import devices, trees
-from sedjax.config import (
-    MAX_SEED,
-    by_path,
-    check_kinds,
-    check_range,
-    kinds_of,
-    settings_of,
-    with_settings,
-)
-from sedjax.data.loading import HeldOut, Sounds
+from sedjax.config import by_path, check_kinds, check_range, kinds_of
+from sedjax.data.loading import HeldOut, Inputs
 from sedjax.data.statistics import with_point_lengths
-from sedjax.detectors import (
-    DEFAULT,
-    AnyDetector,
-    Detector,
-    Optimiser,
-    Phase,
-    Pipeline,
-    Weights,
-    as_detector,
-    built_in,
-)
+from sedjax.detectors import AnyDetector, Detector, Optimiser, built_in
 from sedjax.detectors.configuration import STANDARD
-from sedjax.detectors.phases import AnyRecipe
 from sedjax.errors import UsageError
 from sedjax.events import Band
-from sedjax.features.frontends import MelSpectrogram
-from sedjax.inference.model import Model, Record
+from sedjax.inference.model import Model
 from sedjax.io.datasets import Backgrounds, Examples, PathLike, open_backgrounds, read_clips
 from sedjax.io.model_folder import (
     CALIBRATION_DATA,
@@ -51,123 +26,28 @@ from sedjax.io.model_folder import (
     fitted,
     model_origin,
 )
-from sedjax.io.origins import Origin, data_sets, digest, label_set
-from sedjax.io.recordings import check_label_options, open_labelled
+from sedjax.io.origins import Origin, array_digest, data_sets, digest, fingerprint, label_set
+from sedjax.io.recordings import Tables, open_labelled
 from sedjax.io.run_config import PATHS, RunConfig, read_config, stored_paths
 from sedjax.losses import Loss
 from sedjax.scenes.augmentation import Augmentation, Transform
-from sedjax.scenes.sound_bank import DataSet
+from sedjax.training.advice import warn_about
 from sedjax.training.calibration import fit_thresholds
 from sedjax.training.checkpoints import Checkpoints, check_no_checkpoint
 from sedjax.training.loop import fit
+from sedjax.training.monitoring import Callback, Monitor
+from sedjax.training.setup import changed, check_inputs, set_up, starting_from
 
 logger = logging.getLogger(__name__)
 
-ROLES = dict(zip(PATHS, (TRAINING_DATA, "labels", "backgrounds", "validation data"), strict=True))
-
-
-@dataclass(frozen=True)
-class Setup:
-    """A detector whose settings suit the sounds, and those sounds, read and split."""
-
-    pipeline: Pipeline
-    recipe: AnyRecipe
-    data_set: DataSet
-    held_out: HeldOut | None
-    seed: int
-
-    @cached_property
-    def phases(self) -> Sequence[Phase]:
-        return self.recipe.phases(self.pipeline, self.data_set)
-
-    def model(self, weights: Weights, history: Sequence[Mapping[str, Any]] = ()) -> Model:
-        """With thresholds chosen on the held-out sounds, unless the decoder has its own."""
-        clips = self.data_set.clips
-        thresholds = np.full(len(clips), self.pipeline.decoder.threshold or 0, np.float32)
-        weights, thresholds = jax.device_put((weights, thresholds))
-        model = Model(weights, thresholds, self.pipeline, tuple(clips))
-        training: dict[str, Any] = {
-            "seed": self.seed,
-            "clips": {label: len(members) for label, members in clips.items()},
-            "versions": {package: version(package) for package in ("sedjax", "jax", "flax")},
-        }
-        if self.held_out is not None:
-            model, training["validation"] = fit_thresholds(model, self.held_out, self.seed)
-            history = [*history, {"phase": "validation", "f1": training["validation"]["f1"]}]
-        training["fitted"] = fitted(trees.flatten(model.weights), model.thresholds)
-        parts = {"recipe": type(self.recipe).__name__} | kinds_of(self.recipe, "recipe.")
-        record = Record(training, history, settings_of(self.recipe), parts)
-        return dataclasses.replace(model, record=record)
-
-    def fingerprint(self) -> str:
-        """The same for a run that would take the same steps."""
-        clips, backgrounds, segments = self.data_set
-        sizes = {label: [len(sound) for sound in members] for label, members in clips.items()}
-        events = [(segment.events, segment.ignored) for segment in segments]
-        how = self.pipeline, kinds_of(self.recipe), settings_of(self.recipe), self.seed
-        total = hashlib.sha256(ascii((how, sizes, events)).encode())
-        for sounds in (*clips.values(), backgrounds, [segment.audio for segment in segments]):
-            for sound in sounds:
-                total.update(sound.tobytes())
-        return total.hexdigest()
-
-
-def prepare(
-    data: Examples,
-    *,
-    detector: AnyDetector = DEFAULT,
-    labels: PathLike | None = None,
-    label_column: str | None = None,
-    ignore: Collection[str] = (),
-    backgrounds: Backgrounds | None = None,
-    validation: Examples | None = None,
-    band: Band | None = None,
-    preset: str = STANDARD,
-    settings: Mapping[str, Any] | None = None,
-    seed: int = 0,
-) -> Setup:
-    """All that `train` does before its first step, for a loop of one's own."""
-    _check_options(seed, labels, label_column, ignore)
-    detector = as_detector(detector)
-    detector = _changed(
-        detector, [detector.preset(preset), settings or {}, _hearing(detector, band)]
-    )
-    sounds = Sounds(data, validation, labels, label_column, ignore)
-    detector = detector.configured(sounds.statistics)
-    pipeline = detector.pipeline
-    sounds.warn_if_crowded(pipeline.separation)
-    holds_out = pipeline.decoder.threshold is None
-    data_set, held_out = sounds.read(
-        pipeline.sample_rate, pipeline.scale.second, backgrounds, holds_out
-    )
-    pipeline = pipeline.for_classes(len(data_set.clips))
-    logger.info("%s: %s", pipeline.name, pipeline.summary)
-    if pipeline.classes == 1 and pipeline.decoder.closed_set:
-        logger.warning("with one class, any sound may be taken for it; add a class of other sounds")
-    return Setup(pipeline, detector.recipe, data_set, held_out, seed)
-
-
-def _check_options(
-    seed: int, labels: PathLike | None, label_column: str | None, ignore: Collection[str]
-) -> None:
-    check_range("seed", seed, 0, MAX_SEED, whole=True)
-    check_label_options(labels, label_column, ignore)
-
-
-def _hearing(detector: Detector, band: Band | None) -> dict[str, float]:
-    if band is None:
-        return {}
-    if not isinstance(detector.pipeline.frontend, MelSpectrogram):
-        raise UsageError(f"{detector.pipeline.name} takes no band; only a MelSpectrogram does")
-    if np.shape(band) != (2,):
-        raise UsageError(f"a band is its lowest and its highest frequency in hertz, not {band}")
-    return {"frontend.low_hz": band[0], "frontend.high_hz": band[1]}
-
-
-def _changed(detector: Detector, layers: Sequence[Mapping[str, Any]]) -> Detector:
-    """Of these sets of settings, later ones win. No preset is left to apply."""
-    changes = {path: value for each in layers for path, value in by_path(detector, each).items()}
-    return dataclasses.replace(with_settings(detector, changes), presets={})
+ROLES = {name: name for name in PATHS} | {
+    "data": TRAINING_DATA,
+    "validation": "validation data",
+    "weak": "weak labels",
+    "unlabelled": "unlabelled recordings",
+    "init": "first weights",
+}
+TABLES = "labels", "weak", "spans"
 
 
 def train(
@@ -180,8 +60,14 @@ def train(
     labels: PathLike | None = None,
     label_column: str | None = None,
     ignore: Collection[str] = (),
+    partial: bool = False,
+    spans: PathLike | None = None,
+    weak: PathLike | None = None,
+    clips: Examples | None = None,
+    unlabelled: Backgrounds | None = None,
     backgrounds: Backgrounds | None = None,
     validation: Examples | None = None,
+    init: Model | PathLike | None = None,
     band: Band | None = None,
     preset: str | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -189,52 +75,75 @@ def train(
     config: PathLike | None = None,
     out: PathLike | None = None,
     resume: bool = False,
+    log: PathLike | None = None,
+    callback: Callback | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Model:
-    """Train on class folders, or on recordings with their `labels`.
+    """Train on class folders, or on recordings with their `labels` or `weak` ones.
+
+    Labels may be `partial`, or cover only some `spans`. `clips` adds class folders to recordings,
+    and `unlabelled` adds audio in which anything may sound. `init` is a model to carry on from.
 
     `band` is the hertz to listen between, in place of those in which the sounds stand out.
     `loss`, `optimiser` and `augmentation` replace the recipe's. What is not given comes from the
     `config`: a YAML file, or the folder of a model whose run is to be repeated.
 
     With `out`, the model is saved there, and `resume` carries on from an interrupted run. On
-    several hosts, each gets the model and the first saves it.
+    several hosts, each gets the model and the first saves it. `callback` gets the metrics of
+    every hundred steps, and `log` is a folder in which TensorBoard finds them.
     """
     run = RunConfig() if config is None else read_config(Path(config))
-    named: dict[str, Any] = dict(zip(PATHS, (data, labels, backgrounds, validation), strict=True))
-    named |= {"label_column": label_column, "ignore": list(ignore) or None, "seed": seed}
-    inputs: Any = {name: getattr(run, name) if own is None else own for name, own in named.items()}
+    named: dict[str, Any] = {"data": data, "clips": clips, "unlabelled": unlabelled}
+    named |= {"backgrounds": backgrounds, "validation": validation, "init": init, "seed": seed}
+    named |= {"labels": labels, "label_column": label_column, "ignore": list(ignore) or None}
+    named |= {"weak": weak, "partial": partial or None, "spans": spans}
+    given: Any = {name: getattr(run, name) if own is None else own for name, own in named.items()}
     parts = {"loss": loss, "optimiser": optimiser, "augmentation": augmentation}
-    detector = _asked_for(run, config, detector, parts, preset, settings or {})
-    _check_options(inputs["seed"], inputs["labels"], inputs["label_column"], inputs["ignore"])
-    if inputs["data"] is None:
+    detector, first = _asked_for(
+        run, config, detector, given["init"], parts, preset, settings or {}
+    )
+    given["tables"] = Tables(*(given[name] for name in Tables._fields))
+    inputs = Inputs(*(given[name] for name in Inputs._fields))
+    check_inputs(inputs, given["seed"])
+    if inputs.data is None:
         raise UsageError(
             "give the sounds to train on" + (f"; {config} names none" if config else "")
         )
     if resume and out is None:
         raise UsageError("resume needs the out folder of the interrupted run")
-    folder = Path(out) if out is not None and devices.is_first_host() else None
+    if log and out and Path(log).resolve().is_relative_to(Path(out).resolve()):
+        raise UsageError(
+            f"{log}: lies in the model's folder, which is written whole; put it beside"
+        )
+    folder, log = (
+        Path(p) if p is not None and devices.is_first_host() else None for p in (out, log)
+    )
 
     with devices.failing_together():
-        origin, stated = _described(inputs, run.digests)
+        origin, stated = _described(given, first, run.digests)
         if folder:
             check_model_folder(folder, origin)
             if not resume:
                 check_no_checkpoint(folder)
-        setup = prepare(detector=detector, band=band, **inputs)
-    fingerprint, held_out = setup.fingerprint(), setup.held_out
+        setup = set_up(detector, inputs, band, given["seed"], first)
+        init_key, fit_key = jax.random.split(jax.random.key(setup.seed))
+        weights, identity = setup.first_weights(init_key), setup.fingerprint()
+    held_out = setup.held_out
     validated = held_out and (list(held_out.clips), len(held_out.recordings))
-    devices.require_same("sounds, settings and seed", (fingerprint, validated))
+    devices.require_same("sounds, settings and seed", (identity, validated))
 
-    checkpoints = Checkpoints(folder, fingerprint, resume)
-    init_key, fit_key = jax.random.split(jax.random.key(setup.seed))
-    weights = jax.jit(setup.pipeline.init)(init_key)
-    model = setup.model(*fit(weights, setup.phases, fit_key, checkpoints, progress))
-    model = _noting(model, inputs=origin.inputs, run=stated)
-    with devices.failing_together():
-        if folder:
-            model.save(folder)
-            checkpoints.discard()
+    checkpoints = Checkpoints(folder, identity, resume)
+    done = checkpoints.history[-1]["step"] if checkpoints.history else 0
+    with Monitor(setup, done, progress, callback, log) as monitor:
+        weights, history = fit(
+            weights, setup.phases, fit_key, checkpoints, monitor.watch, setup.pools
+        )
+        model = _noting(setup.model(weights, history), inputs=origin.inputs, run=stated)
+        with devices.failing_together():
+            if folder:
+                model.save(folder)
+                checkpoints.discard()
+        monitor.report(history[-1], model.record.training.get("validation"))
     return model
 
 
@@ -242,34 +151,40 @@ def _asked_for(
     run: RunConfig,
     config: PathLike | None,
     given: AnyDetector | None,
+    init: Model | PathLike | None,
     parts: Mapping[str, Any],
     preset: str | None,
     settings: Mapping[str, Any],
-) -> Detector:
+) -> tuple[Detector, Model | None]:
     """The arguments win over the `config`, and in each, settings win over the preset."""
     try:
-        detector = as_detector(built_in(run.detector or DEFAULT) if given is None else given)
+        given = built_in(run.detector) if given is None and run.detector else given
+        detector, model = starting_from(init, given)
         detector = detector.with_parts(**{name: part for name, part in parts.items() if part})
         check_kinds(run.parts, kinds_of(detector))
         usual = detector.preset(preset or run.preset or STANDARD)
         stated = by_path(detector, run.settings)
     except UsageError as error:
         raise UsageError(f"{config}: {error}" if config else str(error)) from None
-    return _changed(detector, [usual, stated, usual if preset else {}, settings])
+    return changed(detector, [usual, stated, usual if preset else {}, settings]), model
 
 
-def _described(inputs: Mapping[str, Any], then: Mapping[Any, str]) -> tuple[Origin, dict[str, Any]]:
+def _described(
+    given: Mapping[str, Any], init: Model | None, then: Mapping[Any, str]
+) -> tuple[Origin, dict[str, Any]]:
     """The data, for a model's origin and for its configuration. `then` are an earlier run's."""
-    sets = data_sets({name: inputs[name] for name in PATHS if name != "labels"})
-    sets |= {} if inputs["labels"] is None else {"labels": label_set(inputs["labels"])}
+    sets = data_sets({name: given[name] for name in PATHS if name not in (*TABLES, "init")})
+    sets |= {name: label_set(given[name]) for name in TABLES if given[name] is not None}
+    if init is not None:
+        sets["init"] = fingerprint([array_digest(trees.flatten(init.weights).values())])
     digests = {name: digest(each.partition(":")[2]) for name, each in sets.items()}
     for name in then:
         if name not in digests:
             raise UsageError(f"that run had {ROLES[name]}; give them again, or remove their digest")
         if digests[name] != then[name]:
             logger.warning("the %s are not those of the run that is repeated", ROLES[name])
-    options = {name: inputs[name] for name in ("label_column", "ignore") if inputs[name]}
-    stated = stored_paths({name: inputs[name] for name in PATHS}) | options | {"digests": digests}
+    options = {name: given[name] for name in ("label_column", "ignore", "partial") if given[name]}
+    stated = stored_paths({name: given[name] for name in PATHS}) | options | {"digests": digests}
     return Origin("model", {ROLES[name]: each for name, each in sets.items()}), stated
 
 
@@ -289,7 +204,7 @@ def calibrate(
 
     With `out`, it is saved there.
     """
-    _check_options(seed, labels, label_column, ignore)
+    check_inputs(Inputs(data, Tables(labels, label_column, ignore)), seed)
     if false_alarms_per_hour is not None:
         check_range("the false alarms an hour", false_alarms_per_hour, 0, 10**6)
         if labels is None and backgrounds is None:
@@ -309,6 +224,7 @@ def calibrate(
         (recordings,) = open_labelled([data], labels, label_column, ignore)
         sounds = HeldOut({}, with_point_lengths(recordings), noise)
     model, figures = fit_thresholds(model, sounds, seed, false_alarms_per_hour, at_site=True)
+    warn_about(figures)
     history = [*model.record.history, {"phase": "calibration", "f1": figures["f1"]}]
     model = dataclasses.replace(model, record=dataclasses.replace(model.record, history=history))
     model = _noting(model, validation=figures)

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import optax
 from jax import Array, lax
 from jax.flatten_util import ravel_pytree
@@ -14,9 +15,15 @@ from sedjax.detectors.protocol import Tree, Weights
 from sedjax.networks.calling import batch_norm_over
 
 
+class Teacher(NamedTuple):
+    params: dict[str, Tree]  # the running mean of the network's
+    step: Array
+
+
 class TrainState(NamedTuple):
     weights: Weights
     optimiser: Tree
+    teacher: Teacher | None = None  # for a phase with `teaching`
 
 
 def _trained(phase: Phase, weights: Weights) -> dict[str, Tree]:
@@ -24,7 +31,8 @@ def _trained(phase: Phase, weights: Weights) -> dict[str, Tree]:
 
 
 def init_state(phase: Phase, weights: Weights) -> TrainState:
-    return TrainState(weights, phase.optimiser.init(_trained(phase, weights)))
+    teacher = Teacher(weights.params, jnp.int32(0)) if phase.teaching else None
+    return TrainState(weights, phase.optimiser.init(_trained(phase, weights)), teacher)
 
 
 def draw_batch(phase: Phase, data: Tree, key: Array) -> Tree:
@@ -44,7 +52,7 @@ def train_step(
     Under `pmap` or `shard_map`, give the `axis_name` over which the batch is split. `examples`
     turns each of the phase's `splits` of `batch` into examples, so that only those need exist.
     """
-    trained = _trained(phase, state.weights)
+    trained, teacher, teaching = _trained(phase, state.weights), state.teacher, phase.teaching
 
     def loss_of(trained: Tree, statistics: Tree, part: Tree) -> tuple[Array, Tree]:
         with batch_norm_over(axis_name) if axis_name else nullcontext():
@@ -53,7 +61,10 @@ def train_step(
     def add_split(sums: tuple[Array, Tree], part: Tree) -> tuple[tuple[Array, Tree], Array]:
         total, statistics = sums
         with_gradient = jax.value_and_grad(loss_of, has_aux=True)
-        (loss, new), gradient = with_gradient(trained, statistics, examples(part))
+        made = examples(part)
+        if teaching and teacher:
+            made = teaching.label(Weights(teacher.params, statistics), teacher.step, made)
+        (loss, new), gradient = with_gradient(trained, statistics, made)
         new = jax.tree.map(lambda old, now: now.astype(old.dtype), statistics, statistics | new)
         return (total + ravel_pytree(gradient)[0], new), loss
 
@@ -70,4 +81,9 @@ def train_step(
     updater = optax.with_extra_args_support(phase.optimiser)  # one may watch the loss
     update, optimiser = updater.update(unravel(gradient), state.optimiser, trained, value=loss)
     weights = Weights(state.weights.params | optax.apply_updates(trained, update), statistics)
-    return TrainState(weights, optimiser), loss
+    if teaching and teacher:
+        # At first it follows closely, or it would remember the untrained weights.
+        rate = jnp.maximum(1 - teaching.decay, 9 / (teacher.step + 10))
+        params = optax.incremental_update(weights.params, teacher.params, rate)
+        teacher = Teacher(optax.tree.cast_like(params, teacher.params), teacher.step + 1)
+    return TrainState(weights, optimiser, teacher), loss

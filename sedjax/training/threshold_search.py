@@ -41,6 +41,15 @@ class Detections(NamedTuple):
     def __or__(self, other: Detections) -> Detections:
         return Detections(*map(operator.add, self, other, strict=True))
 
+    def by_recording(self) -> Detections:
+        """For weak labels: all that is found of a class in a recording counts as one event."""
+
+        def tags(events: list[Event]) -> list[Event]:
+            return [Event(0, 1, label) for label in sorted({event.label for event in events})]
+
+        found = [list(map(tags, each)) for each in self.found]
+        return self._replace(truth=list(map(tags, self.truth)), found=found)
+
     def at(self, places: dict[str, int]) -> list[list[Event]]:
         """The events when each class has the threshold at its place in the grid."""
         used = set(places.values())

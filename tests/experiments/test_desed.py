@@ -15,7 +15,7 @@ import soundfile
 import sedjax
 from experiments import desed, desed_baseline
 from experiments.desed_baseline import Baseline, Group, Lesson, baseline
-from sedjax.data import loading, pools
+from sedjax.data import loading
 from sedjax.errors import SedjaxError
 from sedjax.events import Event, Segment
 from sedjax.metrics import ScoreTable
@@ -231,10 +231,14 @@ def test_a_tiny_streamed_run_learns_the_tones(base, tmp_path, monkeypatch, capsy
     use_devices(1)
     monkeypatch.syspath_prepend(Path(desed.__file__).parent)
     monkeypatch.setattr(loading, "RESIDENT_SAMPLES", 0)
-    monkeypatch.setattr(pools, "POOL_SAMPLES", pools.POOL_SAMPLES)  # the script changes it
     settings = TINY | {"steps": 60, "learning_rate": 0.03}
     changes = [f"--set={name}={value}" for name, value in settings.items()]
-    arguments = [str(base), f"--out={tmp_path}", "--pool=8", *changes]
+    arguments = [
+        str(base),
+        f"--out={tmp_path}",
+        f"--set=pool_samples={16 * 160_000}",
+        *changes,
+    ]
     desed.main(desed.parser().parse_args(arguments))
 
     printed = capsys.readouterr().out

@@ -1,24 +1,27 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sedjax.errors import SedjaxError
 from sedjax.events import Event, Segment
-from sedjax.io import recordings
 from sedjax.io.audio import open_audio, write_audio
-from sedjax.io.datasets import read_backgrounds
-from sedjax.io.recordings import (
+from sedjax.io.datasets import Collector, read_backgrounds
+from sedjax.io.recordings import Labelled, open_labelled, warn_if_crowded
+from sedjax.io.segments import (
     GUARD_SECONDS,
     SEGMENT_SECONDS,
-    Labelled,
     backgrounds_in,
     clips_in,
-    open_labelled,
+    cut,
+    plan_segments,
     read_segments,
     rejoined,
-    warn_if_crowded,
+    thinned,
 )
 from tests.tones import RATE, tone, write_folders
 
@@ -27,9 +30,14 @@ NOISE = np.random.default_rng(0).uniform(-0.5, 0.5, 100 * RATE).astype(np.float3
 NOISE += np.copysign(0.1, NOISE)  # so that an event of one sample is never silent
 
 
+def segments_of(recordings, rate, second):
+    planned = thinned(plan_segments(recordings, rate, second), rate, second)
+    return read_segments(planned, Collector(rate))
+
+
 def labelled_clips(folders, labels):
     return [
-        clips_in(read_segments(each, RATE, RATE), RATE) for each in open_labelled(folders, labels)
+        clips_in(segments_of(each, RATE, RATE), RATE) for each in open_labelled(folders, labels)
     ]
 
 
@@ -93,7 +101,7 @@ def test_segments_make_up_the_recording_and_each_event_lies_whole_in_one(samples
     firsts = [(round(place * (samples - 1)), length) for place, length in places]
     events = sorted(Event(at / RATE, min(at + n, samples) / RATE, str(n)) for at, n in firsts)
     source = open_audio(NOISE[:samples], RATE)
-    segments = read_segments([Labelled(source, events)], RATE, RATE)
+    segments = segments_of([Labelled(source, events)], RATE, RATE)
     assert_array_equal(np.concatenate([p.audio for p in segments]), source.read(RATE))
     found = [(p, event) for p in segments for event in p.events]
     assert [event.label for _, event in found] == [event.label for event in events]
@@ -103,22 +111,22 @@ def test_segments_make_up_the_recording_and_each_event_lies_whole_in_one(samples
     assert max(empty, default=0) <= 1.5 * SEGMENT_SECONDS[1]
 
 
-def test_silent_events_are_left_out_and_a_silent_class_is_named(caplog):
+def test_silent_events_are_left_out(caplog):
     source, events = (
         open_audio(np.pad(LOW, (0, RATE)), RATE),
         [Event(0, 1, "a"), Event(1.5, 2, "a")],
     )
-    (segment,) = read_segments([Labelled(source, events)], RATE, RATE)
+    collector = Collector(RATE)
+    (segment,) = read_segments(plan_segments([Labelled(source, events)], RATE, RATE), collector)
+    collector.finish({})
     assert segment.events == events[:1] and "at 1.5 s" in caplog.text
-    with pytest.raises(SedjaxError, match=r"hush.*add"):
-        read_segments([Labelled(source, [events[0], Event(1.5, 2, "hush")])], RATE, RATE)
 
 
 def test_a_long_archive_keeps_every_event_and_a_spread_of_its_empty_time(monkeypatch):
-    monkeypatch.setattr(recordings, "EMPTY_SECONDS", 50)
+    monkeypatch.setattr("sedjax.io.segments.EMPTY_SECONDS", 50)
     source = open_audio(NOISE, RATE)
     sets = [Labelled(source, [Event(at, at + 1, "a") for at in range(5, 100, 40)])] * 4
-    segments = read_segments([*sets, Labelled(open_audio(NOISE[:RATE], RATE), [])], RATE, RATE)
+    segments = segments_of([*sets, Labelled(open_audio(NOISE[:RATE], RATE), [])], RATE, RATE)
     assert sum(len(segment.events) for segment in segments) == 12
     empty = [segment for segment in segments if not segment.events]
     assert 30 <= sum(len(segment.audio) for segment in empty) / RATE <= 60
@@ -137,7 +145,7 @@ def test_background_is_the_long_stretches_that_no_event_is_near():
 def test_neighbouring_segments_are_joined_again_and_others_are_not():
     events = [Event(at, at + 0.5, "a") for at in range(1, 20, 2)]
     source = open_audio(NOISE[: 20 * RATE], RATE)
-    segments = read_segments([Labelled(source, events)], RATE, RATE)
+    segments = segments_of([Labelled(source, events)], RATE, RATE)
     (whole,) = rejoined(segments, RATE)
     assert len(segments) > 4 and whole.source.duration == 20
     assert_allclose([event[:2] for event in whole.events], [event[:2] for event in events])
@@ -148,7 +156,7 @@ def test_segments_and_backgrounds_follow_the_scale():
     def read(slower):
         events = [Event(at * slower, (at + 0.5) * slower, "a") for at in range(1, 100, 7)]
         rate = RATE // slower
-        segments = read_segments([Labelled(open_audio(NOISE, rate), events)], rate, RATE)
+        segments = segments_of([Labelled(open_audio(NOISE, rate), events)], rate, RATE)
         return [len(each.audio) for each in segments], len(backgrounds_in(segments, rate, RATE))
 
     assert read(slower=8) == read(slower=1)
@@ -158,7 +166,7 @@ def test_ignored_time_is_no_class_and_no_background(tmp_path):
     write_audio(tmp_path / "audio" / "a.wav", NOISE[: 12 * RATE], RATE)
     (tmp_path / "a.txt").write_text("0\t1\tx\n1\t10.5\tunsure\n")
     [recordings] = open_labelled([tmp_path / "audio"], tmp_path / "a.txt", ignore=["unsure"])
-    segments = read_segments(recordings, RATE, RATE)
+    segments = segments_of(recordings, RATE, RATE)
     assert list(clips_in(segments, RATE)) == ["x"]
     spans = [np.add(span[:2], each.start) for each in segments for span in each.ignored]
     assert_allclose(spans, [(1, 2), (10, 10.5)])  # the segments between hold nothing to learn
@@ -171,3 +179,18 @@ def test_a_sound_that_outlasts_its_label_is_no_background():
     audio[2 * RATE : 4 * RATE] += tone("low", 2)
     found = backgrounds_in([Segment(audio, [Event(2, 2.2, "point")], "a", 0)], RATE, RATE)
     np.testing.assert_equal(found, [audio[: round((2 - GUARD_SECONDS) * RATE)], audio[4 * RATE :]])
+
+
+@pytest.mark.parametrize("suffix", ["wav", "flac", "ogg", "mp3"])
+def test_seeking_gives_the_samples_that_reading_through_does(tmp_path, suffix):
+    rate, time = 22_050, np.arange(40 * 22_050) / 22_050
+    sweep = 0.3 * np.sin(2 * np.pi * (200 + 20 * time) * time)
+    with soundfile.SoundFile(tmp_path / f"a.{suffix}", "w", rate, 1) as file:
+        for block in np.array_split(sweep, 100):
+            file.write(block)
+    source, spans = open_audio(tmp_path / f"a.{suffix}"), [(38.3, 40), (3, 4), (19.01, 20)]
+    whole = source.read(16_000)
+    if suffix != "mp3":
+        source = replace(source, decode=lambda: pytest.fail("it was read from its start"))
+    for (start, stop), sound in zip(spans, cut(source, spans, 16_000), strict=True):
+        assert_allclose(sound, whole[round(start * 16_000) : round(stop * 16_000)], atol=2e-3)

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from sedjax.events import Event, Segment
-from sedjax.io.recordings import clips_in
+from sedjax.io.segments import clips_in
 from sedjax.scenes.augmentation import Augmentation
 from sedjax.scenes.playback import REACH
 from sedjax.scenes.scale import Scale

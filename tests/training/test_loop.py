@@ -17,7 +17,7 @@ from tests import tones
 
 def run_phases(weights, phases):
     nowhere = Checkpoints(None, "", resume=False)
-    return fit(weights, phases, jax.random.key(0), nowhere, lambda done, total: None)
+    return fit(weights, phases, jax.random.key(0), nowhere, lambda row, weights: None)
 
 
 def test_steps_agree_on_one_two_and_four_devices(model, use_devices):

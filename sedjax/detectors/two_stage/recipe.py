@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,10 +14,11 @@ from jaxtyping import Float
 
 from sedjax import losses
 from sedjax.config import Checked, check_rules, ranged
-from sedjax.detectors.phases import Optimiser, Phase, transformation
+from sedjax.detectors.examples import coloured, crop_frames, step_targets
+from sedjax.detectors.phases import POOL_SAMPLES, Optimiser, Phase, transformation
 from sedjax.detectors.pipeline import Pipeline
 from sedjax.detectors.protocol import Denoising, Tree, Weights
-from sedjax.detectors.recipe import coloured, crop_frames, step_targets
+from sedjax.detectors.recipe import SHORTEST_CROP, Recipe
 from sedjax.events import QUIETEST, seconds_to_samples
 from sedjax.scenes.augmentation import Augmentation, equalise, transformed
 from sedjax.scenes.sound_bank import DataSet, SoundBank, sound_bank
@@ -49,7 +50,12 @@ class Example(NamedTuple):
 
 @dataclass(frozen=True)
 class TwoStageRecipe(Checked):
-    """`crop` is seconds. Without a denoiser, the network gets the same updates alone."""
+    """`crop` is seconds. Without a denoiser, the network gets the same updates alone.
+
+    Weak labels and unlabelled audio have no clean sound, so the default recipe teaches them last.
+    """
+
+    pool_samples: ClassVar[int] = POOL_SAMPLES
 
     loss: losses.Loss = field(default_factory=losses.OnsetWeighted)
     optimiser: Optimiser | optax.GradientTransformation = field(
@@ -69,6 +75,22 @@ class TwoStageRecipe(Checked):
         check_rules({"splits must divide batch_size": self.batch_size % self.splits == 0})
 
     def phases(self, pipeline: Pipeline, data_set: DataSet) -> Sequence[Phase]:
+        phases = list(self._on_mixtures(pipeline, data_set)) if any(data_set.clips.values()) else []
+        if data_set.tagged or data_set.unlabelled:
+            steps = max(self._steps(pipeline), SHORTEST_CROP)
+            parts = self.loss, self.optimiser, self.augmentation
+            last = Recipe(*parts, self.joint_steps, max(self.batch_size, 2), steps)
+            (phase,) = last.phases(pipeline, data_set)
+            frozen = ("preprocessor",) if phases else ()
+            phases.append(replace(phase, name="recordings", frozen=frozen))
+        return phases
+
+    def _steps(self, pipeline: Pipeline) -> int:
+        return math.ceil(
+            seconds_to_samples(self.crop, pipeline.sample_rate) / pipeline.step_samples
+        )
+
+    def _on_mixtures(self, pipeline: Pipeline, data_set: DataSet) -> Sequence[Phase]:
         sounds, denoiser = sound_bank(data_set, pipeline.scale), pipeline.preprocessor
         others = ("frontend", *pipeline.networks)
         plan: list[tuple[str, Any, int, tuple[str, ...]]] = [
@@ -90,14 +112,14 @@ class TwoStageRecipe(Checked):
                 splits=self.splits,
                 frozen=frozen,
                 built_in=pipeline.built_in,
+                pack=partial(sound_bank, scale=pipeline.scale),
             )
             for name, loss, steps, frozen in plan
             if steps
         ]
 
     def _example(self, pipeline: Pipeline, sounds: SoundBank, key: Array) -> Example:
-        crop, framing = seconds_to_samples(self.crop, pipeline.sample_rate), pipeline.framing
-        frames = crop_frames(pipeline, math.ceil(crop / pipeline.step_samples))
+        frames, framing = crop_frames(pipeline, self._steps(pipeline)), pipeline.framing
         mixture_key, clean_key, rest_key, network_key = jax.random.split(key, 4)
         *tracks, placed = draw_mixture(mixture_key, sounds, self.augmentation, framing.span(frames))
 

@@ -36,7 +36,12 @@ def open_source(path: Path, plan: Plan) -> Source | None:
             return None
         duration = _promised_frames(file) / file.samplerate
         decode = partial(_decode, path, plan)
-        return Source(str(path), file.samplerate, file.channels, duration, decode)
+        # An MP3 frame draws on those before it, so the decoder garbles the first after a seek.
+        seeks = duration and file.format != "MP3" and soundfile.SoundFile.seekable(file)
+        between = decode if seeks else None
+        return Source(
+            str(path), file.samplerate, file.channels, duration, decode, decode_between=between
+        )
 
 
 def _open(path: Path, start: int) -> soundfile.SoundFile:
@@ -51,27 +56,32 @@ def _promised_frames(file: soundfile.SoundFile) -> int:
     return 0 if file.frames == _UNKNOWN_LENGTH else file.frames
 
 
-def _decode(path: Path, plan: Plan) -> Iterator[np.ndarray]:
+def _decode(
+    path: Path, plan: Plan, first: int = 0, stop: int = _UNKNOWN_LENGTH
+) -> Iterator[np.ndarray]:
     try:
         with _open(path, plan.start) as file:
-            yield from _read_to_end(file, path, plan)
+            yield from _read(file, path, plan, first, stop)
     except soundfile.LibsndfileError as error:
         cause = error.error_string.removeprefix("Error : ").rstrip(".")
         raise SedjaxError(f"{path}: is truncated or damaged ({cause})") from error
 
 
-def _read_to_end(file: soundfile.SoundFile, path: Path, plan: Plan) -> Iterator[np.ndarray]:
+def _read(
+    file: soundfile.SoundFile, path: Path, plan: Plan, first: int, stop: int
+) -> Iterator[np.ndarray]:
     dtype = "int16" if file.subtype in _READ_AS_INT16 else "float32"
     size = BLOCK_SAMPLES // file.channels
     promised = _promised_frames(file) if plan.frames is None else plan.frames
-    position, end = 0, promised if plan.stop else file.frames
+    end = min(promised if plan.stop else file.frames, stop)
+    position = first and file.seek(min(first, end))
     while position < end:
         block = file.read(min(size, end - position), dtype, always_2d=True)
         if not len(block):
             break
         position += len(block)
         yield block
-    if position < promised:
+    if position < min(promised, stop):
         raise SedjaxError(
             f"{path}: is truncated or damaged: it holds {position / file.samplerate:.3f} s "
             f"of the {promised / file.samplerate:.3f} s that its header promises"

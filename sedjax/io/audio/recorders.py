@@ -59,7 +59,10 @@ def with_gaps(source: Source, path: Path, audio: Chunk) -> Source:
             stretches.append(Stretch(length, samples, partial(read_pcm16, path, start, end)))
         length, start = length + samples + silent_blocks * BLOCK, end + 2 * BLOCK
     decode = partial(_with_silence, stretches, length)
-    return replace(source, duration=length / source.sample_rate, decode=decode, stretches=stretches)
+    seconds = length / source.sample_rate
+    return replace(
+        source, duration=seconds, decode=decode, stretches=stretches, decode_between=None
+    )
 
 
 def _with_silence(stretches: Sequence[Stretch], length: int) -> Iterator[np.ndarray]:

@@ -39,6 +39,7 @@ class Source:
 
     `duration` is the header's estimate in seconds (0 if it has none), and exact once `blocks` is
     exhausted. `decode` yields `[samples, channels]` arrays of any length, as floats or PCM.
+    Where the format can seek, `decode_between` yields those from a first sample up to a stop.
     """
 
     name: str
@@ -47,6 +48,9 @@ class Source:
     duration: float
     decode: Callable[[], Iterable[np.ndarray]] = field(repr=False)
     stretches: Sequence[Stretch] = field(default=(), repr=False, kw_only=True)  # if it has gaps
+    decode_between: Callable[[int, int], Iterable[np.ndarray]] | None = field(
+        default=None, repr=False, kw_only=True
+    )
 
     def __post_init__(self) -> None:
         limits.check_format(self.name, self.sample_rate, self.channels)
@@ -76,6 +80,20 @@ class Source:
             (first / rate, replace(self, duration=length / rate, decode=decode, stretches=()))
             for first, length, decode in self.stretches
         ] or [(0.0, self)]
+
+    def between(self, first: int, stop: int) -> Source:
+        """These of its own samples. Unless it can seek, those before them are decoded too."""
+        decode = functools.partial(self.decode_between or self._decode_through, first, stop)
+        duration = min((stop - first) / self.sample_rate, self.duration)
+        return Source(self.name, self.sample_rate, self.channels, duration, decode)
+
+    def _decode_through(self, first: int, stop: int) -> Iterator[np.ndarray]:
+        position = 0
+        for block in self.decode():
+            if position + len(block) > first:
+                yield block[max(first - position, 0) : stop - position]
+            if (position := position + len(block)) >= stop:
+                return
 
     def read(self, sample_rate: int) -> np.ndarray:
         """All of `blocks` as one array."""

@@ -26,6 +26,7 @@ from sedjax.io.labels.columns import (
 from sedjax.io.labels.rows import (
     JSON_ENTRY,
     MARKS,
+    Absent,
     ImpliedName,
     LabelFile,
     NotLabelsError,
@@ -115,7 +116,8 @@ def _as_marked(header: Header, file: LabelFile) -> LabelFile:
                 cell = "unk"
             if cell.casefold() not in MARKS:
                 raise file.table.error(row, f"{shown(cell)} is none of POS, NEG, UNK, 1 and 0")
-            if (event := file.events[row]) and (kind := MARKS[cell.casefold()]):
+            kind = MARKS[cell.casefold()] or (Absent if column == file.columns.verdict else None)
+            if (event := file.events[row]) and kind:
                 found.append((row, kind(event.onset, event.offset, label or event.label, event[3])))
     rows, events = zip(*sorted(found, key=itemgetter(0)), strict=True)
     return file.take(list(rows))._replace(events=events)

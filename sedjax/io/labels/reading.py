@@ -11,7 +11,7 @@ from typing import NamedTuple
 from sedjax.errors import SedjaxError, UsageError
 from sedjax.events import Annotations, Event
 from sedjax.io.labels.formats import FileListError, read_label_file
-from sedjax.io.labels.rows import Columns, ImpliedName, LabelFile, NotLabelsError, Unknown
+from sedjax.io.labels.rows import Absent, Columns, ImpliedName, LabelFile, NotLabelsError, Unknown
 from sedjax.io.tables import find_tables, shown
 from sedjax.metrics.arrays import labels_in
 from sedjax.metrics.pairing import match_names
@@ -98,7 +98,44 @@ def read_with_layouts(
             raise SedjaxError(f"{file.table.path}: {cause}; {remedy}")
         _merge(events, sources, file)
         layouts.append(file.columns)
-    events = {name: events[name] for name in durations if name in events} if durations else events
+    if durations:
+        warn_of_left_out(durations, events)
+        events = {name: events[name] for name in durations if name in events}
+    return _sorted_out(path, events, layouts, ignore), layouts
+
+
+@_collector_paused()
+def read_with_verdicts(
+    path: Path, durations: _Seconds, column: str | None, ignore: _Ignore
+) -> tuple[Labels, Annotations]:
+    """The labels; and the yes and no rows of the recordings that only verdicts speak of."""
+    files = list(_for_recordings(path, list(_read_files(path, column)), durations))
+    layouts = [file.columns for file in files]
+    check_label_column(column, layouts)
+    events: Annotations = {}
+    sources: dict[str, Path] = {}
+    for file in (file for file in files if file.columns.verdict is None):
+        _merge(events, sources, file)
+    judged: Annotations = {}
+    for file in (file for file in files if file.columns.verdict is not None):
+        for name, rows in _by_recording(file).items():
+            if name not in sources:
+                judged.setdefault(name, []).extend(r for r in rows if not isinstance(r, Unknown))
+            earlier = events.setdefault(name, [])
+            earlier += [row for row in rows if _is_news(row, earlier)]
+    return _sorted_out(path, events, layouts, ignore), judged
+
+
+def _is_news(row: Event, earlier: list[Event]) -> bool:
+    """Whether a verdict adds to what earlier tables say. A yes may confirm one of their events."""
+    return not isinstance(row, Absent) and not any(
+        each.label == row.label and each.onset <= row.offset and row.onset <= each.offset
+        for each in earlier
+        if not isinstance(each, Unknown)
+    )
+
+
+def _sorted_out(path: Path, events: Annotations, layouts: list[Columns], ignore: _Ignore) -> Labels:
     ignored: Annotations = {name: [] for name in events}
     ignore = {ignore} if isinstance(ignore, str) else set(ignore or ())
     for label in sorted(ignore - labels_in(events)) if ignore else ():
@@ -108,8 +145,8 @@ def read_with_layouts(
         events[name] = [span for span in known if span.label not in ignore]
         ignored[name] += [Event(*span) for span in spans if isinstance(span, Unknown)]
         ignored[name] += [span._replace(label="") for span in known if span.label in ignore]
-    _warn_of_lookalikes(path, labels_in(events))
-    return Labels(events, ignored), layouts
+    warn_of_lookalikes(path, labels_in(events))
+    return Labels(events, ignored)
 
 
 def _read_files(path: Path, label_column: str | None) -> Iterator[LabelFile]:
@@ -134,13 +171,19 @@ def _read_files(path: Path, label_column: str | None) -> Iterator[LabelFile]:
         raise SedjaxError(f"{path}: holds no label file ({', '.join(LABEL_SUFFIXES)})")
 
 
-def _merge(annotations: Annotations, sources: dict[str, Path], file: LabelFile) -> None:
-    """Files may share a recording, one class each; the same class twice is two versions."""
-    added: Annotations = {name: [] for name in dict.fromkeys(file.names)}
+def _by_recording(file: LabelFile) -> Annotations:
+    rows: Annotations = {name: [] for name in dict.fromkeys(file.names)}
     for name, event in zip(file.names, file.events, strict=True):
         if event:
-            added[name].append(event)
-    for name, events in added.items():
+            rows[name].append(event)
+    return rows
+
+
+def _merge(annotations: Annotations, sources: dict[str, Path], file: LabelFile) -> None:
+    """Files may share a recording, one class each; the same class twice is two versions."""
+    for name, events in _by_recording(file).items():
+        if file.columns.verdict is not None:
+            events = [event for event in events if not isinstance(event, Absent)]
         if (known := annotations.setdefault(name, events)) is not events:
             if shared := {event.label for event in known} & {event.label for event in events}:
                 raise SedjaxError(
@@ -151,7 +194,7 @@ def _merge(annotations: Annotations, sources: dict[str, Path], file: LabelFile) 
         sources.setdefault(name, file.table.path)
 
 
-def _warn_of_lookalikes(path: Path, labels: set[str]) -> None:
+def warn_of_lookalikes(path: Path, labels: set[str]) -> None:
     """`Dog` beside `dog` is a slip, but birdsong is labelled with both `A` and `a`."""
     seen: dict[str, str] = {}
     for label in sorted(labels):
@@ -170,8 +213,11 @@ def _for_recordings(path: Path, files: list[LabelFile], durations: _Seconds) -> 
     if len(names) == len(durations) == 1 and isinstance(names[0], ImpliedName):
         recordings = dict(zip(names, durations, strict=True))  # such as `Label Track.txt`
     yield from (_within_audio(file, recordings, durations) for file in files)
-    if left_out := sorted(set(durations).difference(recordings.values())):
-        counts = f"{len(left_out)} of {len(durations)} recordings"
+
+
+def warn_of_left_out(recordings: Collection[str], mentioned: Collection[str]) -> None:
+    if left_out := sorted(set(recordings).difference(mentioned)):
+        counts = f"{len(left_out)} of {len(recordings)} recordings"
         logger.warning("left out %s, which no label mentions, such as %s", counts, left_out[0])
 
 
@@ -179,7 +225,7 @@ def _within_audio(file: LabelFile, recordings: Mapping[str, str], durations: _Se
     events: list[Event | None] = []
     for row, (name, event) in enumerate(zip(file.names, file.events, strict=True)):
         if name not in recordings:
-            raise file.table.error(row, _why_unmatched(name, durations))
+            raise file.table.error(row, why_unmatched(name, durations))
         end = durations[recordings[name]]
         if event and event.offset > end:
             if event.onset >= end:
@@ -190,9 +236,9 @@ def _within_audio(file: LabelFile, recordings: Mapping[str, str], durations: _Se
     return file._replace(names=[recordings[name] for name in file.names], events=events)
 
 
-def _why_unmatched(name: str, durations: _Seconds) -> str:
+def why_unmatched(name: str, recordings: Collection[str]) -> str:
     if isinstance(name, ImpliedName):
         return f"no recording is named {name}; give the label file its recording's name"
-    if match_names([name], durations):
+    if match_names([name], recordings):
         return f"{name} is listed under another name too; spell it one way"
     return f"{name} is not among the recordings"

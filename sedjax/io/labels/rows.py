@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 UNNAMED = "event"  # the class of an event that has no label
 JSON_ENTRY = "entry"  # what a message counts in JSON, whose lines mean nothing
-_MISSING = frozenset({"", "-", "NA", "N/A", "n/a", "#N/A", "nan", "NaN", "None", "null", "NULL"})
+MISSING = frozenset({"", "-", "NA", "N/A", "n/a", "#N/A", "nan", "NaN", "None", "null", "NULL"})
 
 
 class ImpliedName(str):
@@ -28,6 +28,10 @@ class ImpliedName(str):
 
 class Unknown(Event):
     """A span in which its class may or may not sound."""
+
+
+class Absent(Event):
+    """A span that a verdict says is not of its class."""
 
 
 # What a cell says of a class in its row's time.
@@ -86,7 +90,7 @@ def read_rows(table: Table, columns: Columns, implied: ImpliedName, is_raven: bo
     if columns.folder is not None:
         names = list(map(posixpath.join, table.column(columns.folder), names, strict=True))
     allow_unnamed = is_raven or columns.name is None or columns.is_chosen
-    if columns.name is None or _MISSING.isdisjoint(table.column(columns.onset)):
+    if columns.name is None or MISSING.isdisjoint(table.column(columns.onset)):
         return LabelFile(table, names, _events(table, columns, allow_unnamed), columns)
     timed = _has_times(table, columns, names)
     events = iter(_events(table.where(timed), columns, allow_unnamed))
@@ -121,11 +125,11 @@ def _texts(table: Table, column: int) -> list[str]:
 def _has_times(table: Table, columns: Columns, names: Sequence[str]) -> list[bool]:
     """The other rows name files without events, unless they are slips."""
     onsets, offsets = table.column(columns.onset), table.column(columns.offset)
-    timed = [a not in _MISSING or b not in _MISSING for a, b in zip(onsets, offsets, strict=True)]
+    timed = [a not in MISSING or b not in MISSING for a, b in zip(onsets, offsets, strict=True)]
     lone = list(compress(count(), map(not_, timed)))
     labels = [] if columns.label is None else table.take(lone).column(columns.label)
     for row, label in zip(lone, labels, strict=False):
-        if label not in _MISSING:
+        if label not in MISSING:
             raise table.error(row, f"the label {shown(label)} has no onset and offset")
     for odd in [row for row in lone if not has_extension(names[row])][:1]:
         if len(table.rows[odd]) == 1 and len(re.findall(r"[\s;,]\d", names[odd])) > 1:
