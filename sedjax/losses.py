@@ -56,16 +56,9 @@ def pooled_loss(
     pooling: Pooling,
     logits: Float[Array, "members batch steps classes"],
     tags: Float[Array, "batch classes"],
-    width: int,
 ) -> Float[Array, ""]:
-    """The cross-entropy of weak labels, summed over the classes.
-
-    Probabilities are first averaged over `width` steps. Else one spike at the most telling moment
-    of a sound would satisfy its label, and the rest of it would never be learned.
-    """
-    probabilities = jax.nn.sigmoid(logits)
-    sums = lax.reduce_window(probabilities, 0.0, lax.add, (1, 1, width, 1), (1, 1, 1, 1), "SAME")
-    pooled = pooling(sums / width)
+    """The cross-entropy of weak labels, summed over the classes."""
+    pooled = pooling(jax.nn.sigmoid(logits))
     losses = -tags * jnp.log(pooled + EPSILON) - (1 - tags) * jnp.log(1 - pooled + EPSILON)
     return losses.sum(axis=-1).mean()
 

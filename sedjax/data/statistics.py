@@ -96,7 +96,7 @@ def tag_statistics(
         return None
     rate = found.sample_rate
     usual = USUAL_SECONDS * Scale.of(found.band or WHOLE_SPECTRUM, rate).second / rate
-    return found._replace(seconds=[min(each, usual) for each in found.seconds])
+    return found._replace(seconds=[min(each, usual) for each in found.seconds], spread=None)
 
 
 def combined(*kinds: DataStatistics | None) -> DataStatistics | None:

@@ -15,7 +15,7 @@ from jaxtyping import Bool, Float
 
 from sedjax.config import check_rules
 from sedjax.detectors.pipeline import Pipeline
-from sedjax.events import QUIETEST, amplitude
+from sedjax.events import QUIETEST, Band, amplitude
 from sedjax.features.fourier import Framing, hold_ends, inverse_stft, stft
 from sedjax.features.frontends import Spectrogram
 from sedjax.scenes.augmentation import Augmentation, Draws, equalise, narrowing, sharpen
@@ -46,7 +46,9 @@ NARROW_CHANCE = 0.15
 SEGMENT_SPEED = 1.08
 COLOURING = Framing(512, 256, 512)  # for a front end that has no STFT of its own
 MOST_CROPS = 16  # that cover a weakly labelled recording
-PAIR_CHANCE = 0.5  # of two weakly labelled recordings that play at once
+SALIENT_BINS, SALIENT_STEPS = 16, 5  # that are summed, so that noise hardly varies
+SALIENT_POWER = 5  # times its median
+PAIR_CHANCE = 0.15  # of two weakly labelled recordings that play at once
 
 
 class Packed(NamedTuple):
@@ -72,6 +74,7 @@ class Example(NamedTuple):
     key: Array  # for dropout and the augmentation's `transform`
     plain: Array | None = None  # the spectrum of the unlabelled crop before any change
     tags: Array | None = None  # 1 for each class of the weakly labelled recording
+    salient: Array | None = None  # 1 at each step of its crops in which something stands out
 
 
 def pack_examples(pipeline: Pipeline, frames: int, data_set: DataSet) -> Packed:
@@ -125,7 +128,7 @@ class Examples:
     def __call__(self, data: Packed, key: Array) -> Example:
         mixture_key, segment_key, *keys = jax.random.split(key, 4)
         events, rest, placed = self._mixture(mixture_key, data.sounds)
-        made, plain, tags = [], None, None
+        made, plain, tags, salient = [], None, None, None
         if self.mixtures:
             made.append(self._example(keys[0], events, rest, placed, NARROW_CHANCE))
         if data.labelled:
@@ -139,10 +142,10 @@ class Examples:
             made, plain = [*made, example._replace(plain=None)], example.plain
         parts = [jax.tree.map(lambda leaf: leaf[None], each) for each in made]
         if data.tagged:
-            crops, tags = self._tagged(jax.random.fold_in(key, 5), data.tagged, rest)
+            crops, tags, salient = self._tagged(jax.random.fold_in(key, 5), data.tagged, rest)
             parts.append(crops)
         stacked = jax.tree.map(lambda *each: jnp.concatenate(each), *parts)
-        return stacked._replace(plain=plain, tags=tags)
+        return stacked._replace(plain=plain, tags=tags, salient=salient)
 
     @property
     def _samples(self) -> int:
@@ -167,7 +170,7 @@ class Examples:
         audio /= audio.std() + QUIETEST
         return self._example(key, *self._mixture(mixture_key, sounds, audio), plain=audio / 100)
 
-    def _tagged(self, key: Array, tagged: Tagged, rest: Array) -> tuple[Example, Array]:
+    def _tagged(self, key: Array, tagged: Tagged, rest: Array) -> tuple[Example, Array, Array]:
         """Neighbouring crops, in which the classes without a tag are known to be absent."""
         keys, advance = jax.random.split(key, self.tagged + 1), self.frames * self.pipeline.hop
         draws, samples = Draws(keys[0]), (self.tagged - 1) * advance + self._samples
@@ -182,7 +185,24 @@ class Examples:
         made = jax.vmap(self._example, (0, 0, None, None))(keys[1:], crops, under, nothing)
         # Of a tagged class, the other outputs learn what its first one implies.
         unknown = jnp.pad(tags, (0, made.weights.shape[-1] - len(tags)))
-        return made._replace(weights=made.weights * ~unknown), tags.astype(float)
+        shape, step = made.weights.shape[:2], self.pipeline.step_samples
+        steps = jnp.pad(audio, (0, step))[self.pipeline.framing.window // 2 :]
+        steps = steps[: math.prod(shape) * step].reshape(-1, step)
+        salient = _stands_out(steps, self.pipeline.scale.band).reshape(shape)
+        weights = made.weights * ~unknown
+        return made._replace(weights=weights), tags.astype(float), salient.astype(float)
+
+
+def _stands_out(steps: Float[Array, "steps samples"], band: Band) -> Bool[Array, " steps"]:
+    """Where a part of the `band`, in cycles a sample, has well over its usual power."""
+    size = steps.shape[1]
+    first = min(int(band[0] * size), size // 2 - 1)
+    spectra = jnp.fft.rfft(steps * np.hanning(size))[:, first : max(int(band[1] * size), first + 1)]
+    parts = int(np.clip(spectra.shape[1] // SALIENT_BINS, 1, SALIENT_BINS))
+    spectra = spectra[:, : spectra.shape[1] // parts * parts].reshape(len(steps), parts, -1)
+    power = lax.optimization_barrier(jnp.abs(spectra) ** 2).sum(axis=-1)
+    power = lax.reduce_window(power, 0.0, lax.add, (SALIENT_STEPS, 1), (1, 1), "SAME")
+    return (power > SALIENT_POWER * jnp.median(power, axis=0)).any(axis=1)
 
 
 def _under(draws: Draws, audio: Array, rest: Array, in_band: np.ndarray) -> Array:

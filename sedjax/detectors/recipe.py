@@ -21,7 +21,7 @@ from sedjax.scenes.augmentation import Augmentation, Mixup, SpecAugment, transfo
 from sedjax.scenes.sound_bank import DataSet
 
 SHORTEST_CROP = 16  # steps
-TAG_WEIGHT = 0.5  # of the pooled loss, beside that of its crops' steps
+TAG_WEIGHT = 0.1  # of the pooled loss, beside that of its crops' steps
 MASK_KEY, MIXUP_KEY = 100, 101  # folded into an example's key, as each member's number is
 
 
@@ -129,15 +129,33 @@ class Recipe(Checked):
         return mean * logits.shape[-1] + pooled, statistics
 
     def _weak(self, examples: Examples, logits: Array, batch: Example) -> tuple[Array, Example]:
-        """The pooled loss; and the batch, in which a tagged class's targets are what it implies."""
-        assert batch.tags is not None
+        """The pooled loss; and the batch, with targets for the classes that are tagged.
+
+        Pooling alone is satisfied by a spike at a sound's most telling moment. So near its own
+        activity, such a class is taught to be on where a sound stands out, and off where none does.
+        """
+        assert batch.tags is not None and batch.salient is not None
         pipeline, last = examples.pipeline, slice(-examples.tagged, None)
-        logits = logits[..., : pipeline.classes]
-        recordings = logits.reshape(*logits.shape[:2], -1, pipeline.classes)
-        loss = losses.pooled_loss(self.pooling, recordings, batch.tags, STEPS_IN_EVENT)
-        activity = lax.stop_gradient(jax.nn.sigmoid(logits.mean(axis=0)))
-        implied = jax.vmap(jax.vmap(pipeline.decoder.implied))(activity * batch.tags[:, None, None])
-        batch = batch._replace(targets=batch.targets.at[:, last].set(implied))
+        classes = pipeline.classes
+        recordings = logits[..., :classes].reshape(*logits.shape[:2], -1, classes)
+        loss = losses.pooled_loss(self.pooling, recordings, batch.tags)
+        tags = batch.tags[:, None, None]
+        activity = tags * lax.stop_gradient(jax.nn.sigmoid(logits[..., :classes].mean(axis=0)))
+        salient, whole = batch.salient[..., None], {"axis": (1, 2), "keepdims": True}
+        # A steady sound stands out nowhere, and must not be taught as off.
+        explained = (activity * salient).max(**whole) / (activity.max(**whole) + losses.EPSILON)
+        window = 1, 1, 2 * STEPS_IN_EVENT + 1, 1
+        near = lax.reduce_window(activity, 0.0, lax.max, window, (1, 1, 1, 1), "SAME")
+        recorded = batch.mask[:, last, :: pipeline.step_samples // pipeline.hop, None]
+        targets = (
+            jax.vmap(jax.vmap(pipeline.decoder.implied))(activity)
+            .at[..., :classes]
+            .set(tags * salient)
+        )
+        batch = batch._replace(
+            targets=batch.targets.at[:, last].set(targets),
+            weights=batch.weights.at[:, last, :, :classes].add(near * explained * recorded),
+        )
         return TAG_WEIGHT * examples.tagged / examples.crops * loss, batch
 
 
@@ -168,4 +186,5 @@ def _mixed_up(shares: Array, batch: Example) -> Example:
         targets=_blended(shares, batch.targets),
         weights=jnp.where(shares[:, None, None, None] < 1, both, batch.weights),
         tags=None if batch.tags is None else _blended(shares, batch.tags),
+        salient=None if batch.salient is None else _blended(shares, batch.salient),
     )

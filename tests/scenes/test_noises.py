@@ -27,6 +27,6 @@ def test_made_up_sounds_are_finite_and_audible_at_any_scale(scale):
 @pytest.mark.parametrize("length", [1, RATE // 4, 5 * RATE])
 def test_excerpts_of_short_or_mostly_silent_backgrounds_can_all_be_scaled(length):
     sounds = excerpts(
-        [np.pad(noise(length), (0, 3 * length)), noise(RATE)], Scale.everyday(RATE), seed=0
+        [np.pad(noise(length), (0, 3 * length)), noise(RATE)], Scale.everyday(RATE), 0, count=600
     )
     assert all(0 < np.mean(np.float32(sound) ** 2) < np.inf for sound in sounds) and sounds

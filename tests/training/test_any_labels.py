@@ -58,7 +58,7 @@ def test_the_pooled_loss_follows_its_equation():
     probabilities = np.array([[0.9, 0.1], [0.3, 0.2]], np.float32)
     assert_allclose(linear_softmax(probabilities), [0.9 / 1.2, 0.05 / 0.3], rtol=1e-4)
     logits = np.log(probabilities / (1 - probabilities))[None, None]
-    loss = pooled_loss(linear_softmax, logits, np.array([[1.0, 0.0]]), width=1)
+    loss = pooled_loss(linear_softmax, logits, np.array([[1.0, 0.0]]))
     assert_allclose(loss, -np.log(0.75) - np.log(5 / 6), rtol=1e-4)
 
 
