@@ -19,6 +19,7 @@ from sedjax.data.statistics import (
 from sedjax.errors import SedjaxError, UsageError
 from sedjax.events import Band, DataStatistics, Event, Segment
 from sedjax.io.audio import Source, open_audio
+from sedjax.io.audio.files import ARRAY_NAME
 from sedjax.io.datasets import (
     Backgrounds,
     Collector,
@@ -132,10 +133,13 @@ class Sounds:
             [] if inputs.backgrounds is None else open_backgrounds(inputs.backgrounds)
         )
         if inputs.unlabelled is not None:
-            # The same folder may hold the labelled recordings, the validation's among them.
+            # The same folder may hold the labelled sounds, the validation's among them.
             marked = (each.source for own in recordings for each in (*own.labelled, *own.tagged))
-            others = [*marked, *(source for source, _ in self._unlabelled)]
-            known = {os.path.realpath(source.name) for source in others}
+            cut = (source for own in clips for sources in own.values() for source in sources)
+            others = [*marked, *cut, *(source for source, _ in self._unlabelled)]
+            known = {os.path.realpath(each.name) for each in others} - {
+                os.path.realpath(ARRAY_NAME)
+            }
             sources = open_backgrounds(inputs.unlabelled)
             self._unlabelled += [
                 (each, [_whole(each)])
@@ -221,7 +225,11 @@ class Sounds:
 
         planned = catalogue._asdict()
         catalogue = catalogue._replace(**{k: read(k, planned[k]) for k in kinds if planned[k]})
-        audible = _labels(itertools.chain(*catalogue))
+        audible: set[str] = set()
+        for segment in itertools.chain(*catalogue):
+            if not _labels([segment]) <= audible:  # so of unread ones, about one for each class
+                is_unread = isinstance(segment.audio, Unread)
+                audible |= _labels(read_segments([segment], collector) if is_unread else [segment])
         collector.finish({label: [label] if label in audible else [] for label in self.classes})
         return catalogue
 

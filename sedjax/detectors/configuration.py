@@ -14,7 +14,7 @@ from sedjax.errors import UsageError
 from sedjax.events import Band, DataStatistics
 
 STANDARD = "standard"  # the default preset, which every detector has
-NEED_NO_STATISTICS = ("threshold", "context")
+NEED_NO_STATISTICS = ("threshold", "context", "teacher_ramp", "teacher_floor")
 
 Settings = Mapping[str, Any]
 

@@ -212,14 +212,16 @@ def _under(draws: Draws, audio: Array, rest: Array, in_band: np.ndarray) -> Arra
 
 
 def _crops_to_cover(pipeline: Pipeline, frames: int, lengths: np.ndarray) -> int:
-    crops = math.ceil(np.percentile(lengths, 90) / (frames * pipeline.hop))
-    if crops > MOST_CROPS:
+    """Enough for nine in ten, as a few long recordings would slow every step."""
+    crop = frames * pipeline.hop
+    crops = min(math.ceil(np.percentile(lengths, 90) / crop), MOST_CROPS)
+    if longer := np.count_nonzero(lengths > 1.25 * crops * crop):
         logger.warning(
-            "a weak label is taught on %.3g s of its recording at a time, which may lack the "
-            "sound; cut longer recordings, and label the parts",
-            MOST_CROPS * frames * pipeline.hop / pipeline.sample_rate,
+            "%d of %d weakly labelled recordings are heard %.3g s at a time, which may lack the "
+            "sound; cut them, and label the parts",
+            *(longer, len(lengths), crops * crop / pipeline.sample_rate),
         )
-    return min(crops, MOST_CROPS)
+    return crops
 
 
 def crop_frames(pipeline: Pipeline, steps: int) -> int:

@@ -1,9 +1,9 @@
 """The default recipe, which learns from clips and from strong, weak or no labels at once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -34,8 +34,18 @@ class MeanTeacher(Checked):
 
     teacher_decay: float = ranged(0.99, 0, 1)
     teacher_weight: float = ranged(1.0, 0, 100)
-    teacher_ramp: float = ranged(0.4, 0.001, 1)  # of the steps, until it has that weight
-    teacher_floor: float = ranged(0.5, 0, 1)  # what it is less sure of is taught as background
+    teacher_ramp: float | Auto = ranged(None, 0.001, 1)  # of the steps, until it has that weight
+    teacher_floor: float | Auto = ranged(None, 0, 1)  # what it is less sure of is background
+
+    def fitting(self, data_set: DataSet) -> Self:
+        """Beside labelled recordings, unlabelled audio may be as full of events as they are.
+
+        Beside clips alone it is mostly background, which must be taught before the teacher has
+        come to take its sounds for events.
+        """
+        ramp, floor = (0.4, 0.5) if data_set.segments or data_set.tagged else (0.2, 0.9)
+        usual = {"teacher_ramp": ramp, "teacher_floor": floor}
+        return replace(self, **{name: n for name, n in usual.items() if vars(self)[name] is None})
 
     def weight(self, progress: Array) -> Array:
         return self.teacher_weight * jnp.exp(
@@ -78,7 +88,8 @@ class Recipe(Checked):
         pack = partial(pack_examples, pipeline, frames)
         data = pack(data_set)
         examples = Examples.of(pipeline, self.augmentation, frames, data)
-        teaching = Teaching(self.teacher.teacher_decay, partial(self._taught, examples))
+        taught = replace(self, teacher=self.teacher.fitting(data_set))._taught
+        teaching = Teaching(self.teacher.teacher_decay, partial(taught, examples))
         # A power of two, so that devices can share the batch as evenly as ever.
         crops = 1 << examples.crops.bit_length() - 1
         phase = Phase(
@@ -141,9 +152,9 @@ class Recipe(Checked):
         loss = losses.pooled_loss(self.pooling, recordings, batch.tags)
         tags = batch.tags[:, None, None]
         activity = tags * lax.stop_gradient(jax.nn.sigmoid(logits[..., :classes].mean(axis=0)))
-        salient, whole = batch.salient[..., None], {"axis": (1, 2), "keepdims": True}
+        salient, peak = batch.salient[..., None], partial(jnp.max, axis=(1, 2), keepdims=True)
         # A steady sound stands out nowhere, and must not be taught as off.
-        explained = (activity * salient).max(**whole) / (activity.max(**whole) + losses.EPSILON)
+        explained = peak(activity * salient) / (peak(activity) + losses.EPSILON)
         window = 1, 1, 2 * STEPS_IN_EVENT + 1, 1
         near = lax.reduce_window(activity, 0.0, lax.max, window, (1, 1, 1, 1), "SAME")
         recorded = batch.mask[:, last, :: pipeline.step_samples // pipeline.hop, None]

@@ -14,7 +14,7 @@ from sedjax.events import Annotations, Event, uncovered
 from sedjax.io.audio import Source, find_audio
 from sedjax.io.datasets import Examples, PathLike, open_all
 from sedjax.io.labels import read_recording_labels
-from sedjax.io.labels.reading import Labels, read_with_verdicts, warn_of_left_out
+from sedjax.io.labels.reading import Labels, WithVerdicts, read_with_verdicts, warn_of_left_out
 from sedjax.io.labels.weak import read_tags
 
 logger = logging.getLogger(__name__)
@@ -23,6 +23,9 @@ CROWDED = 0.25
 TOGETHER = 0.1  # of an event's length
 # Labels seem to stop early if chance would rarely leave so much of the time after them empty.
 RARELY, EMPTY_ENDS = 0.01, 0.4
+
+
+type Seconds = Mapping[str, float]  # by recording
 
 
 class Labelled(NamedTuple):
@@ -81,8 +84,10 @@ class _Folders:
         marks = {name: [sorted(set(each[name])) for each in labels] for name in labels.events}
         return self.shared_out({n: Labelled(self.sources[n], *own) for n, own in marks.items()})
 
-    def check_marked(self, sets: Iterable[Sequence[Labelled]], table: PathLike | None) -> None:
-        for root, recordings in zip(self.roots, sets, strict=True):
+    def check_marked(
+        self, sets: list[list[Labelled]], table: PathLike | None, first: int = 0
+    ) -> None:
+        for root, recordings in zip(self.roots[first:], sets[first:], strict=True):
             if not any(recording.events for recording in recordings):
                 raise SedjaxError(f"{table}: marks no event in {root}")
 
@@ -106,16 +111,15 @@ def open_recordings(
     folders: Sequence[Examples], tables: Tables, other_classes: Collection[str] = ()
 ) -> list[Recordings]:
     """For each folder. A recording with both kinds of label has those with times."""
-    audio, labels = _Folders(folders), Labels({}, {})
-    durations = audio.durations
-    judged: Annotations = {}
+    audio = _Folders(folders)
+    durations, (labels, ends, judged) = audio.durations, WithVerdicts(Labels({}, {}), {}, {})
     if tables.labels is not None:
-        labels, judged = read_with_verdicts(
-            Path(tables.labels), durations, tables.label_column, tables.ignore
-        )
-    tagged = {
-        name: each for name, each in _tagged(audio, tables).items() if name not in labels.events
-    }
+        others = [
+            Path(each) for each in (tables.weak, tables.spans) if each and Path(each).exists()
+        ]
+        how = tables.label_column, tables.ignore, others
+        labels, ends, judged = read_with_verdicts(Path(tables.labels), durations, *how)
+    tagged = {name: each for name, each in _tagged(audio, tables).items() if name not in ends}
     marks = [*labels.events.values(), *(each.events for each in tagged.values())]
     classes = {event.label for events in marks for event in events}.union(other_classes)
     for name, rows in judged.items():
@@ -123,7 +127,7 @@ def open_recordings(
 
     rest: Annotations = {}
     if tables.partial or tables.spans:
-        done = _labelled_spans(tables, labels, durations)
+        done = _labelled_spans(tables, ends, durations)
         for name in durations.keys() - tagged.keys() - judged.keys():
             rest[name] = uncovered(done.get(name, ()), durations[name])
             if name in done or name in labels.events:
@@ -131,13 +135,14 @@ def open_recordings(
                 labels.ignored.setdefault(name, []).extend(rest[name])
     else:
         warn_of_left_out(durations, [*labels.events, *tagged])
-        _warn_if_partial(labels, {n: durations[n] for n in labels.events.keys() - judged.keys()})
+        _warn_if_partial(labels.events, ends, durations)
 
     unlabelled = {name: (audio.sources[name], spans) for name, spans in rest.items()}
     kinds = audio.labelled(labels), audio.shared_out(tagged), audio.shared_out(unlabelled)
     sets = list(map(Recordings, *kinds, strict=True))
-    if not (other_classes and judged):  # verdicts that all say no still add to the clips
-        audio.check_marked((s.labelled + s.tagged for s in sets), tables.labels or tables.weak)
+    spared = 1 if other_classes and judged else 0  # verdicts that all say no still add to clips
+    marked = [each.labelled + each.tagged for each in sets]
+    audio.check_marked(marked, tables.labels or tables.weak, spared)
     return sets
 
 
@@ -146,11 +151,17 @@ def _tagged(audio: _Folders, tables: Tables) -> dict[str, Labelled]:
     if tables.weak is None:
         return {}
     ignore = {tables.ignore} if isinstance(tables.ignore, str) else set(tables.ignore)
+    is_alone = tables.labels is None  # else the options may be meant for the other table
+    by_name = read_tags(
+        Path(tables.weak), audio.durations, tables.label_column if is_alone else None
+    )
+    for label in sorted(ignore.difference(*by_name.values())) if is_alone else ():
+        logger.warning("--ignore: %s has no label %r", tables.weak, label)
     return {
         name: Labelled(
             audio.sources[name], [Event(0, audio.durations[name], t) for t in sorted(tags)]
         )
-        for name, tags in read_tags(Path(tables.weak), audio.durations, tables.label_column).items()
+        for name, tags in by_name.items()
         if tags.isdisjoint(ignore)
     }
 
@@ -165,22 +176,18 @@ def _unjudged(rows: Sequence[Event], duration: float, classes: Collection[str]) 
     ]
 
 
-def _last_label(labels: Labels, name: str) -> float:
-    return max((mark.offset for side in labels for mark in side[name]), default=0.0)
-
-
-def _labelled_spans(tables: Tables, labels: Labels, durations: Mapping[str, float]) -> Annotations:
+def _labelled_spans(tables: Tables, ends: Seconds, durations: Seconds) -> Annotations:
     if tables.spans is None:
-        return {name: [Event(0, _last_label(labels, name), "")] for name in labels.events}
-    return read_with_verdicts(Path(tables.spans), durations, None, ())[0].events
+        return {name: [Event(0, end, "")] for name, end in ends.items()}
+    return read_with_verdicts(Path(tables.spans), durations).labels.events
 
 
-def _warn_if_partial(labels: Labels, durations: Mapping[str, float]) -> None:
-    marked = [name for name in durations if labels.events[name] and durations[name]]
-    if not marked:
+def _warn_if_partial(events: Annotations, last_labels: Seconds, durations: Seconds) -> None:
+    if not (marked := [name for name, end in last_labels.items() if end and events[name]]):
         return
-    counts = np.array([len(labels.events[name]) for name in marked])
-    ends, lengths = np.transpose([(_last_label(labels, n), durations[n]) for n in marked])
+    counts, ends, lengths = np.transpose(
+        [(len(events[n]), last_labels[n], durations[n]) for n in marked]
+    )
     # Events at random times would all have come so early with this chance.
     early = (ends / lengths) ** counts < RARELY ** (1 / np.sqrt(len(marked)))
     if (empty := (lengths - ends)[early].sum() / lengths.sum()) > EMPTY_ENDS:

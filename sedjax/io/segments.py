@@ -53,13 +53,14 @@ def _known_seconds(recording: Labelled) -> float:
 
 def in_pieces(source: Source, span: Event, seconds: float) -> list[Segment]:
     """Equal, unread segments of at most so many `seconds`. A label on the `span` fills each."""
-    count = max(math.ceil((span.offset - span.onset) / seconds), 1)
-    edges = np.linspace(span.onset, span.offset, count + 1).tolist()
-    labelled = [span] if span.label else []
-    return [
-        Segment(Unread(source, stop), _within(labelled, start, stop), source.name, start)
-        for start, stop in itertools.pairwise(edges)
-    ]
+    pieces = []
+    for first, part in source.recorded():
+        for own in _within([span], first, first + part.duration):
+            count = max(math.ceil((own.offset - own.onset) / seconds), 1)
+            for start, stop in itertools.pairwise(np.linspace(*own[:2], count + 1).tolist()):
+                events = _within([own] if own.label else [], start, stop)
+                pieces.append(Segment(Unread(part, stop), events, source.name, start))
+    return pieces
 
 
 def unread_seconds(segments: Sequence[Segment]) -> float:

@@ -53,20 +53,20 @@ def gather_stretches(
     reach = crop + (crop // BLOCK + 1) * math.ceil(speed * BLOCK) + 2 * REACH
     count = -(-int(bank.starts[-1] + bank.lengths[-1]) // crop)
 
-    def met(marks: Sequence[Sequence[Event]]) -> np.ndarray:
+    def met(marks: Sequence[Sequence[Event]], fewest: int) -> np.ndarray:
         rows: list[list[tuple[int, int, int]]] = [[] for _ in range(count)]
         for start, own in zip(bank.starts.tolist(), marks, strict=True):
             for mark in (mark for mark in own if mark.label in numbers):
                 onset, offset = (start + seconds_to_samples(time, sample_rate) for time in mark[:2])
                 for n in range(max(0, (onset - reach) // crop + 1), min(count, offset // crop + 1)):
                     rows[n].append((onset - n * crop, offset - n * crop, numbers[mark.label]))
-        table = np.zeros((count, max(map(len, rows)), 3), np.int32)
+        table = np.zeros((count, max(fewest, *map(len, rows)), 3), np.int32)
         for row, found in zip(table, rows, strict=True):
             row[: len(found)] = np.reshape(found, (-1, 3))
         return table
 
-    events = met([segment.events for segment in segments])
-    ignored = met([segment.ignored for segment in segments])
+    events = met([segment.events for segment in segments], fewest=1)
+    ignored = met([segment.ignored for segment in segments], fewest=0)
     real = events[..., 1] > events[..., 0]
     rarity = (
         real / np.maximum(np.bincount(events[real, 2], minlength=len(classes)), 1)[events[..., 2]]

@@ -160,6 +160,8 @@ def set_up(
     detector: Detector, inputs: Inputs, band: Band | None, seed: int, init: Model | None
 ) -> Setup:
     detector = changed(detector, [_hearing(detector, band)])
+    if init and settings_of(init.detector.frontend) != settings_of(detector.pipeline.frontend):
+        raise UsageError("a model that carries on keeps its band, rate and step; leave out --init")
     pool = detector.recipe.pool_samples if isinstance(detector.recipe, TakesAnyData) else None
     if not pool and (inputs.tables.weak is not None or inputs.unlabelled is not None):
         raise UsageError(

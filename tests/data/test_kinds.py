@@ -1,18 +1,22 @@
 """Every kind of label becomes events, time without them, and unknown time."""
 
+import jax
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sedjax.data import loading
 from sedjax.data.loading import Inputs, Sounds
 from sedjax.errors import SedjaxError, UsageError
 from sedjax.events import Event, uncovered
 from sedjax.io.audio import write_audio
 from sedjax.io.labels.weak import read_tags
 from sedjax.io.recordings import Tables, open_recordings
+from sedjax.training import prepare
 from tests import tiny
 from tests.tiny import RATE
+from tests.tiny_causal import SETTINGS
 
 HEADER = "filename,onset,offset,event_label"
 
@@ -115,6 +119,7 @@ def test_weak_labels_as_people_save_them(save, lines):
         (["filename\tevent_labels", "z.wav\tdog"], "line 2: z.wav is not among"),
         (["filename\tevent_labels", "a.wav\t['dog', 'cat']"], "line 2.*commas"),
         (["filename\tduration", "a.wav\t10"], "need the columns"),
+        (["filename,label,verdict", "a.wav,dog,no"], "say yes"),
         ([""], "need the columns"),
     ],
 )
@@ -154,3 +159,39 @@ def test_a_class_whose_events_are_all_silent_is_named(tmp_path, save):
 def test_options_that_do_not_go_together_are_refused(inputs):
     with pytest.raises(UsageError, match="--"):
         inputs.check()
+
+
+def test_verdicts_and_spans_beside_the_labels_change_nothing_else(audio, save):
+    save("labels/verdicts.csv", f"{HEADER},verdict", "a.wav,30,31,dog,yes", "b.wav,1,2,dog,no")
+    spans = save("labels/spans.csv", "filename,onset,offset", "a.wav,0,5")
+    labels = save("labels/whole.csv", HEADER, "a.wav,4,5,dog").parent
+    weak = save("weak.tsv", "filename\tevent_labels", "b.wav\tcat")
+    (by_spans,) = open_recordings([audio], Tables(labels, spans=spans, weak=weak))
+    spans.unlink()
+    (partial,) = open_recordings([audio], Tables(labels, partial=True, weak=weak))
+    for found in by_spans, partial:
+        assert [event[:3] for event in found.labelled[0].events] == [(4, 5, "dog"), (30, 31, "dog")]
+        assert [state(found.labelled[0], time, "dog") for time in (1, 20)] == ["none", "unknown"]
+        assert [tag.label for each in found.tagged for tag in each.events] == ["cat"]
+
+
+def test_verdicts_that_all_say_no_add_to_clips_but_cannot_validate(audio, save, tmp_path):
+    labels = save("no.csv", f"{HEADER},verdict", "a.wav,0,40,low,no")
+    setup = prepare(
+        audio, labels=labels, clips=tiny.sources({"low": tiny.CLIPS["low"]}), settings=SETTINGS
+    )
+    (phase,) = setup.phases
+    assert jax.eval_shape(phase.example, phase.data, jax.random.key(0)).targets.shape[0] == 2
+    write_audio(tmp_path / "held" / "z.wav", tiny.noise(RATE), RATE)
+    with pytest.raises(SedjaxError, match=r"no event in .*held"):
+        open_recordings([audio, tmp_path / "held"], Tables(labels), ["low"])
+
+
+def test_clips_are_not_unlabelled_audio_too_and_a_streamed_class_must_sound(audio, monkeypatch):
+    inputs = Inputs({"hiss": [audio / "a.wav"]}, unlabelled=audio)
+    pools, _ = Sounds(inputs).read(RATE, RATE, False, 10**6, 0)
+    assert {each.source[-5] for each in pools.catalogue.unlabelled} == {"b", "c"}
+    monkeypatch.setattr(loading, "RESIDENT_SAMPLES", 0)
+    silent = tiny.sources({"hush": [np.zeros(RATE)] * 3} | tiny.CLIPS)
+    with pytest.raises(SedjaxError, match=r"hush.*add"):
+        Sounds(Inputs(silent)).read(RATE, RATE, False, RATE, 0)

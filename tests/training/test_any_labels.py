@@ -16,7 +16,7 @@ from sedjax.data import loading
 from sedjax.errors import SedjaxError, UsageError
 from sedjax.io.audio import open_audio, write_audio
 from sedjax.losses import linear_softmax, pooled_loss
-from sedjax.metrics import score_segments
+from sedjax.metrics import score_events
 from sedjax.scenes import Mixup, SpecAugment
 from sedjax.training import draw_batch, feeding, init_state, prepare, train_step
 from tests import tiny, tiny_causal
@@ -73,7 +73,7 @@ def test_weak_labels_teach_when_the_sounds_are_and_the_run_is_reported(scenes, t
     )
     truth = [Event(1, 1.6, "low"), Event(3, 3.6, "high"), Event(6, 6.6, "low")]
     found = model.detect(scene(events=truth, noise=0.02), RATE)
-    assert score_segments(truth, found, segment=0.2).micro.f1 > 0.75
+    assert score_events(truth, found, collar=0.2).micro.f1 == 1
 
     assert [each["step"] for each in reports] == [100, 200, 300]
     assert reports[-1]["validation_f1"] == model.record.training["validation"]["f1"] > 0.8
@@ -91,14 +91,14 @@ def test_weak_labels_teach_when_the_sounds_are_and_the_run_is_reported(scenes, t
 def test_the_teacher_keeps_hidden_events_from_being_taught_as_background(causal_model):
     humming = open_audio(scene(events=[Event(at, at + 0.5, "low") for at in range(8)]), RATE)
     settings = {name: SETTINGS[name] for name in ("steps", "batch_size", "crop_steps")}
-    settings |= {"event_chance": 0.01, "distractor_chance": 0}
+    settings |= {"event_chance": 0.01, "distractor_chance": 0, "teacher_floor": 0.5}
     setup = prepare(tiny.sources(), unlabelled=[humming], init=causal_model, settings=settings)
     (phase,), key = setup.phases, jax.random.key(0)
     batch = jax.jit(lambda data: draw_batch(phase, data, key))(phase.data)
     label = jax.jit(phase.teaching.label)
     early, late = (label(causal_model.weights, step, batch) for step in (0, phase.steps))
     high, low = late.targets[:, 1, :, :2].mean(axis=(0, 1))
-    assert 0.35 < low < 0.65 and high < 0.1 and batch.targets[:, 1].mean() < 0.1
+    assert 0.2 < low < 0.6 and high < 0.1 and batch.targets[:, 1].mean() < 0.1
     assert_array_equal(late.targets[:, 0], batch.targets[:, 0])
     assert_allclose(early.weights[:, 1], np.exp(-5) * late.weights[:, 1], rtol=1e-5)
 
@@ -166,6 +166,8 @@ def test_carrying_on_keeps_the_scores_of_the_shared_classes(causal_model, caplog
     assert_allclose(after.logits[:, 2], before.logits[:, 1], atol=1e-4)
     assert_allclose(after.onset_logits[:, 2], before.onset_logits[:, 1], atol=1e-4)
     assert_allclose(after.logits[:, :2], -4)
+    with pytest.raises(UsageError, match="--init"):
+        prepare(clips, init=causal_model, band=(900, 1500))
     with pytest.raises(UsageError, match="--init"):
         prepare(clips, init=causal_model, settings={"channels": 8}).first_weights(jax.random.key(0))
 

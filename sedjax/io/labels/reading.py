@@ -104,26 +104,38 @@ def read_with_layouts(
     return _sorted_out(path, events, layouts, ignore), layouts
 
 
+class WithVerdicts(NamedTuple):
+    labels: Labels
+    ends: dict[str, float]  # of each recording's last label, in the tables without verdicts
+    judged: Annotations  # the yes and no rows of the recordings that only verdicts speak of
+
+
 @_collector_paused()
 def read_with_verdicts(
-    path: Path, durations: _Seconds, column: str | None, ignore: _Ignore
-) -> tuple[Labels, Annotations]:
-    """The labels; and the yes and no rows of the recordings that only verdicts speak of."""
-    files = list(_for_recordings(path, list(_read_files(path, column)), durations))
+    path: Path,
+    durations: _Seconds,
+    column: str | None = None,
+    ignore: _Ignore = (),
+    others: Collection[Path] = (),
+) -> WithVerdicts:
+    """`others` are tables of another kind, which may lie in a folder of labels."""
+    files = list(_for_recordings(path, list(_read_files(path, column, others)), durations))
     layouts = [file.columns for file in files]
     check_label_column(column, layouts)
     events: Annotations = {}
     sources: dict[str, Path] = {}
     for file in (file for file in files if file.columns.verdict is None):
         _merge(events, sources, file)
+    ends = {name: max((e.offset for e in own), default=0.0) for name, own in events.items()}
     judged: Annotations = {}
     for file in (file for file in files if file.columns.verdict is not None):
         for name, rows in _by_recording(file).items():
+            rows = [row for row in rows if not isinstance(row, Unknown)]
             if name not in sources:
-                judged.setdefault(name, []).extend(r for r in rows if not isinstance(r, Unknown))
+                judged.setdefault(name, []).extend(rows)
             earlier = events.setdefault(name, [])
             earlier += [row for row in rows if _is_news(row, earlier)]
-    return _sorted_out(path, events, layouts, ignore), judged
+    return WithVerdicts(_sorted_out(path, events, layouts, ignore), ends, judged)
 
 
 def _is_news(row: Event, earlier: list[Event]) -> bool:
@@ -149,12 +161,14 @@ def _sorted_out(path: Path, events: Annotations, layouts: list[Columns], ignore:
     return Labels(events, ignored)
 
 
-def _read_files(path: Path, label_column: str | None) -> Iterator[LabelFile]:
+def _read_files(
+    path: Path, label_column: str | None, others: Collection[Path] = ()
+) -> Iterator[LabelFile]:
     if not path.is_dir():
         yield read_label_file(path, path.parent, label_column)
         return
     found = False
-    for file in find_tables(path):
+    for file in (file for file in find_tables(path) if not any(map(file.samefile, others))):
         is_paperwork = file.stem.lower() in _PAPERWORK  # or the track of `credits.wav`
         try:
             labels = read_label_file(file, path, label_column)

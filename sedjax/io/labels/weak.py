@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from sedjax.errors import SedjaxError
+from sedjax.errors import SedjaxError, UsageError
 from sedjax.io.labels.columns import LABELS, NAMES, Header, header_candidates, heading_key
 from sedjax.io.labels.reading import warn_of_lookalikes, why_unmatched
 from sedjax.io.labels.rows import MISSING, has_extension, read_names
@@ -40,9 +40,13 @@ def _columns(table: Table, label_column: str | None) -> tuple[Table, int, int]:
     if table.rows and has_extension(Header(table, 0).headings[0]):
         table.check_width(2)
         return table, 0, 1
-    wanted = [heading_key(label_column), *TAGS] if label_column else TAGS
+    wanted = [heading_key(label_column)] if label_column else TAGS
     for header in header_candidates(table):
         name, tags = header.find(NAMES), header.find(wanted)
         if name is not None and tags is not None:
+            if header.find(["verdict", "present"]) is not None:
+                raise header.error("weak labels list what sounds; keep only the rows that say yes")
             return header.body, name, tags
+    if label_column:
+        raise UsageError(f"--label-column: {table.path} has no column {shown(label_column)}")
     raise SedjaxError(f"{table.path}: {EXPECTED}")
