@@ -104,7 +104,7 @@ def test_the_preset_and_the_sounds_decide_only_what_the_user_left_open(monkeypat
     with pytest.raises(InterruptedError) as stopped:
         train(clips, detector=mine, preset="quick", settings={"delay": 0.07})
     (setup,) = stopped.value.args
-    assert tiny.settings(setup, "sample_rate", "stem_channels") == (384_000, 16)
+    assert tiny.settings(setup.pipeline, "sample_rate", "stem_channels") == (384_000, 16)
     assert tiny.settings(setup, "resolution", "delay", "steps") == (0.005, 0.07, 30)
     assert tiny.settings(setup, "channels", "speed") == (128, 1.25)
     assert len(setup.data_set.clips["bat"][0]) == 211_200

@@ -142,7 +142,7 @@ def test_training_gets_whole_clips_of_each_kind(base, tmp_path):
     assert {Path(each.source).name: each.events for each in sounds.segments} == STRONG
     assert [[e.label for e in each.events] for each in sounds.tagged] == [["Cat"], ["Cat", "Dog"]]
     assert [Path(each.source).name for each in sounds.unlabelled] == list(UNLABELLED)
-    assert {len(each.audio) for kind in sounds[2:] for each in kind} == {160_000}
+    assert {len(each.audio) for kind in sounds[2:5] for each in kind} == {160_000}
 
 
 def tables_of(clips, widen=0):

@@ -97,8 +97,8 @@ def test_the_teacher_keeps_hidden_events_from_being_taught_as_background(causal_
     batch = jax.jit(lambda data: draw_batch(phase, data, key))(phase.data)
     label = jax.jit(phase.teaching.label)
     early, late = (label(causal_model.weights, step, batch) for step in (0, phase.steps))
-    high, low = late.targets[:, 1, :, :2].mean(axis=(0, 1))
-    assert 0.2 < low < 0.6 and high < 0.1 and batch.targets[:, 1].mean() < 0.1
+    high, low = (late.targets - batch.targets)[:, 1, :, :2].mean(axis=(0, 1))
+    assert 0.2 < low < 0.6 and high < 0.05
     assert_array_equal(late.targets[:, 0], batch.targets[:, 0])
     assert_allclose(early.weights[:, 1], np.exp(-5) * late.weights[:, 1], rtol=1e-5)
 

@@ -29,9 +29,9 @@ def one_step(splits, scale=0.1, batch=BATCH, loss=loss, statistics=("parts",), b
         "linear", np.float32(scale), example, loss, optimiser, 1, batch, splits, (), built_in
     )
     weights = Weights({"w": np.float32([1, 2, 3])}, dict.fromkeys(statistics, np.int32(0)))
-    ((_, value, state),) = loop.run(phase, init_state(phase, weights), jax.random.key(0))
+    ((_, figures, state),) = loop.run(phase, init_state(phase, weights), jax.random.key(0))
     (moment,) = jax.tree.leaves(optax.tree.get(state.optimiser, "mu"))
-    return value, 10 * moment, *state.weights.statistics.values()
+    return figures["loss"], 10 * moment, *state.weights.statistics.values()
 
 
 def test_the_gradient_is_the_mean_of_the_batch_for_any_splits_and_devices(use_devices):
