@@ -33,6 +33,12 @@ class Labelled(NamedTuple):
     events: list[Event]
     ignored: Sequence[Event] = ()  # as in a `Segment`
 
+    @property
+    def known_seconds(self) -> float:
+        """The time in which some class counts."""
+        known = uncovered((span for span in self.ignored if not span.label), self.source.duration)
+        return sum(offset - onset for onset, offset, _, _ in known)
+
 
 class Tables(NamedTuple):
     """The files that describe some recordings, and how to read them."""

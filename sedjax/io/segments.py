@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sedjax.events import Event, Segment, samples_to_seconds, seconds_to_samples, uncovered
+from sedjax.events import Event, Segment, samples_to_seconds, seconds_to_samples
 from sedjax.io.audio import Source, open_audio
 from sedjax.io.datasets import SILENCE, Collector
 from sedjax.io.recordings import Labelled
@@ -34,7 +34,7 @@ class Unread(NamedTuple):
 def plan_segments(recordings: Sequence[Labelled], sample_rate: int, second: int) -> list[Segment]:
     """Unread ones, cut between the events. Those of which nothing is known are left out."""
     recordings = [part for recording in recordings for part in _recorded(recording)]
-    unit, total = second / sample_rate, sum(map(_known_seconds, recordings))
+    unit, total = second / sample_rate, sum(each.known_seconds for each in recordings)
     seconds = unit * float(np.clip(total / unit / 30, *SEGMENT_SECONDS))
     seconds = min(seconds, max(total / FEWEST_SEGMENTS, SEGMENT_SECONDS[0]))
     segments = []
@@ -44,11 +44,6 @@ def plan_segments(recordings: Sequence[Labelled], sample_rate: int, second: int)
             own, unknown = (_within(marks, start, stop) for marks in (events, ignored))
             segments.append(Segment(Unread(source, stop), own, source.name, start, unknown))
     return segments
-
-
-def _known_seconds(recording: Labelled) -> float:
-    known = uncovered((s for s in recording.ignored if not s.label), recording.source.duration)
-    return sum(offset - onset for onset, offset, _, _ in known)
 
 
 def in_pieces(source: Source, span: Event, seconds: float) -> list[Segment]:

@@ -102,19 +102,20 @@ def _numbered(recordings: Iterable[Sequence[Event]]) -> EventsByFile:
 
 def detect_at_every_threshold(model: Model, recordings: Iterable[Labelled]) -> Detections:
     """The network hears each recording once."""
-    truth, ignored, durations = [], [], []
+    truth, ignored, seconds = [], [], []
     starts: deque[tuple[int, float]] = deque()  # of the stretches under way, with their recording
     found: list[list[list[Event]]] = []
 
     def audio() -> Iterator[Iterable[np.ndarray]]:
-        for source, events, unknown in recordings:
+        for recording in recordings:
+            source, events, unknown = recording
             truth.append(events)
             ignored.append(unknown)
             found.append([[] for _ in GRID])
             for start, part in source.recorded():
                 starts.append((len(found) - 1, start))
                 yield part.blocks(model.sample_rate)
-            durations.append(source.duration)  # exact, now that it is read
+            seconds.append(recording.known_seconds)  # exact, now that it is read
 
     lowest = model.with_thresholds(GRID[0]).thresholds
     state = None
@@ -126,16 +127,7 @@ def detect_at_every_threshold(model: Model, recordings: Iterable[Labelled]) -> D
         state, each = _at_every_threshold(model, state, result, start)
         for so_far, events in zip(found[number], each, strict=True):
             so_far += events
-    seconds = sum(durations) - sum(map(_ignored_seconds, ignored))
-    return Detections(truth, found, max(seconds, 0) / 3600, ignored)
-
-
-def _ignored_seconds(spans: Sequence[Event]) -> float:
-    """The time in which no class counts."""
-    total = reached = 0.0
-    for onset, offset, _, _ in sorted(span for span in spans if not span.label):
-        total, reached = total + max(offset - max(onset, reached), 0), max(reached, offset)
-    return total
+    return Detections(truth, found, sum(seconds) / 3600, ignored)
 
 
 def _at_every_threshold(
